@@ -1,0 +1,120 @@
+"""Penalized regression in Tikhonov, Ivanov and Morozov form, with certified answers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from penopt.certificate import Certificate
+from penopt.constraints import Bounds, LinearConstraint
+from penopt.correspondence import Interval
+from penopt.crosscheck import Report
+from penopt.errors import (
+    InfeasibleError,
+    InputError,
+    NotConvergedError,
+    PenoptError,
+    UnboundedError,
+)
+from penopt.face import Face
+from penopt.leastsquares import least_squares
+from penopt.losses import Huber, Logistic, Loss, Poisson, Quantile, Squared, SquareRoot
+from penopt.path import Path
+from penopt.penalties import (
+    Custom,
+    ElasticNet,
+    FusedLasso,
+    GeneralizedLasso,
+    GeneralizedRidge,
+    GroupLasso,
+    Lasso,
+    LInf,
+    Lq,
+    Penalty,
+    Ridge,
+    Slope,
+    SparseGroupLasso,
+    TrendFilter,
+)
+from penopt.problem import Problem
+from penopt.results import Fit
+from penopt.textbook import fista
+
+if TYPE_CHECKING:
+    from penopt.generalized import generalized_regression
+    from penopt.diagnostics import collinearity
+    from penopt.diagnostics import ridge_spectrum
+    from penopt.selection import WalkForward
+    from penopt.penalties.l0 import L0
+    from penopt.tall import compress
+    from penopt.fixtures import export
+    from penopt.fixtures import load_fixture
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "generalized_regression",
+    "collinearity",
+    "ridge_spectrum",
+    "WalkForward",
+    "L0",
+    "compress",
+    "export",
+    "load_fixture",
+    "Bounds",
+    "Certificate",
+    "Custom",
+    "ElasticNet",
+    "Face",
+    "Fit",
+    "FusedLasso",
+    "GeneralizedLasso",
+    "GeneralizedRidge",
+    "GroupLasso",
+    "Huber",
+    "InfeasibleError",
+    "InputError",
+    "Interval",
+    "LInf",
+    "Lasso",
+    "LinearConstraint",
+    "Logistic",
+    "Loss",
+    "Lq",
+    "NotConvergedError",
+    "Path",
+    "Penalty",
+    "PenoptError",
+    "Poisson",
+    "Problem",
+    "Quantile",
+    "Report",
+    "Ridge",
+    "Slope",
+    "SparseGroupLasso",
+    "SquareRoot",
+    "Squared",
+    "TrendFilter",
+    "UnboundedError",
+    "fista",
+    "least_squares",
+]
+
+# Loaded on first use, to keep a fresh process quick.
+_LAZY = {
+    "generalized_regression": "generalized",
+    "collinearity": "diagnostics",
+    "ridge_spectrum": "diagnostics",
+    "WalkForward": "selection",
+    "L0": "penalties.l0",
+    "compress": "tall",
+    "export": "fixtures",
+    "load_fixture": "fixtures",
+}
+_LAZY_MODULES = ("conventions", "plots", "sklearn", "testing")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
+        return importlib.import_module(f"penopt.{name}")
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"penopt.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'penopt' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""CVXPY models. Nothing here imports the native solvers."""

@@ -1,0 +1,168 @@
+"""Solving a model through CVXPY, with variables, objective and bound all scaled to order 1."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from penopt import cvx
+from penopt.arrays import Array, Expression, is_sparse, times
+from penopt.errors import InputError
+from penopt.expression import split_model
+from penopt.model import Form, Model, Solution
+from penopt.run import Run
+
+# CVXPY and a solver's factorization need a few hundred bytes for each entry of the model.
+LARGEST_MODEL = 20_000_000
+
+
+def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> Solution | None:
+    """Return the solver's answer, with λ from the bound's dual, or None if it gave none."""
+    import cvxpy as cp
+
+    compressed = model.loss.quadratic and model.p <= model.n and model.suits_gram
+    entries = model.p**2 if compressed else model.design.entries
+    if entries > LARGEST_MODEL:
+        raise InputError(
+            f"The CVXPY model would hold {entries:,} numbers, and the limit is {LARGEST_MODEL:,}. "
+            "Use solver='auto' or 'fista', which solve it natively."
+        )
+    shrink = _shrink(model, form)
+    response, scale = shrink * model.scales.response, shrink * model.scales.loss
+    units = response / model.spreads
+    if not model.penalty.built_in:  # its inner variables can share one unit only
+        units = np.full(model.p, np.exp(np.log(units).mean()))
+    with cvx.LOCK:
+        x = cp.Variable(model.p)
+        level = cp.Variable() if model.intercept and not compressed else None
+        size, rules = split_model(model.penalty.in_units(x, units))
+        rules += constraint_rules(model, x, units)
+        bound, factor = None, 0.0
+        if form.kind == "delta" and model.loss.quadratic:
+            bound, factor = _residual_bound(model, x, level, units, form.value, compressed)
+        else:
+            fit = _loss(model, x, level, units, response, compressed)
+        if form.kind == "lam":
+            objective = (fit + form.value * size) / scale
+        elif form.kind == "r":
+            objective = fit / scale
+            bound, factor = _penalty_bound(model, x, units, size, form.value)
+        else:
+            scale = model.typical_penalty
+            objective = size / scale
+            if bound is None:
+                bound, factor = (fit - form.value) / model.scales.loss <= 0, 1 / model.scales.loss
+        problem = cp.Problem(cp.Minimize(objective), rules if bound is None else [bound, *rules])
+        status = cvx.run_solver(problem, solver, accuracy, run.seconds_left)
+    run.check_time()
+    run.scratch["status"] = status
+    if status == "failed" or x.value is None or not np.isfinite(x.value).all():
+        return None
+
+    lam = form.value
+    if bound is not None:
+        dual = 0.0 if bound.dual_value is None else float(np.ravel(bound.dual_value)[0])
+        dual = max(dual, 0.0) * factor * scale
+        lam = dual if form.kind == "r" else 1 / dual if dual > 0 else math.inf
+    coef, intercept = units * x.value, 0.0
+    if level is not None and model.free_intercept:
+        intercept = model.start().intercept + response * float(level.value)
+        if is_sparse(model.design.matrix):
+            intercept += model.design.implicit_means @ coef
+    return Solution(coef, intercept, lam, route=solver.lower(), converged=status == "optimal")
+
+
+def constraint_rules(model: Model, x: Expression, units: Array) -> list[Any]:
+    """State the model's constraints on units∘x, each linear row scaled to unit length."""
+    import cvxpy as cp
+
+    rules = []
+    for atom, matrix in model.constraints:
+        if not atom.built_in:
+            coef = cp.multiply(units, x)
+            rules += atom.expr(coef if matrix is None else matrix @ coef)
+        elif matrix is None:
+            rules += atom.scaled(1 / units).expr(x)
+        else:
+            rows = times(matrix, units)
+            lengths = np.sqrt((rows * rows).sum(axis=1))
+            factors = 1 / np.where(lengths > 0, lengths, 1.0)
+            rules += atom.scaled(factors).expr(times(rows, factors[:, None]) @ x)
+    return rules
+
+
+def _shrink(model: Model, form: Form) -> float:
+    """Estimate the solution's size beside that of an unpenalized fit, when r makes it tiny."""
+    shrink = 1.0
+    if form.kind == "r" and model.penalty.built_in and not model.constraints:
+        if model.null_space.shape[1] == 0 and not model.free_intercept:
+            while model.penalty.value(0.1 * shrink * model.typical_coef) > form.value > 0:
+                shrink *= 0.1
+    return shrink
+
+
+def _predictions(model: Model, x: Expression, level: Any, units: Array, unit: float) -> Expression:
+    eta = times(model.design.explicit()[0], units / unit) @ x
+    return eta if level is None else eta + (level + model.start().intercept / unit)
+
+
+def _loss(
+    model: Model, x: Expression, level: Any, units: Array, unit: float, compressed: bool
+) -> Expression:
+    """Return the loss, up to a constant if tall data is compressed to its Gram matrix."""
+    import cvxpy as cp
+
+    if not compressed:
+        return model.loss.expr(
+            model.y, _predictions(model, x, level, units, unit), model.weights, unit
+        )
+    linear = units * model.design.correlate(model.weights * model.y)
+    return cp.quad_form(x, model.gram * np.outer(units, units / 2), assume_PSD=True) - linear @ x
+
+
+def _residual_bound(
+    model: Model, x: Expression, level: Any, units: Array, delta: float, compressed: bool
+) -> tuple[Any, float]:
+    """State L ≤ δ as a norm bound; the factor turns its dual into that of L ≤ δ."""
+    import cvxpy as cp
+
+    root, unit = np.sqrt(model.weights), model.scales.response
+    if compressed:  # ‖√w(Zb − y)‖² = ‖Rb − q‖² + rest, with RᵀR the Gram matrix
+        squares, axes = np.linalg.eigh(model.gram * np.outer(units, units))
+        kept = squares > 1e-14 * squares.max()
+        singular, axes = np.sqrt(squares[kept]), axes[:, kept].T
+        target = axes @ (units * model.design.correlate(model.weights * model.y)) / singular
+        delta -= (np.sum((root * model.y) ** 2) - target @ target) / 2
+        residual = (axes * (singular / unit)[:, None]) @ x - target / unit
+    else:
+        residual = cp.multiply(root, _predictions(model, x, level, units, unit) - model.y / unit)
+    length = math.sqrt(2 * max(delta, 0.0))
+    return cp.norm2(residual) <= length / unit, 1 / (unit * length) if length else math.inf
+
+
+def _penalty_bound(
+    model: Model, x: Expression, units: Array, size: Expression, radius: float
+) -> tuple[Any, float]:
+    """State Ω ≤ r; the factor turns the constraint's dual into that of Ω ≤ r."""
+    import cvxpy as cp
+
+    weights = model.penalty.l1_l2()
+    if weights is not None and not np.any(weights[0]) and radius > 0:
+        # Solvers find the dual of a norm bound far more reliably than that of its square.
+        lengths = units * np.sqrt(weights[1] / (2 * radius))
+        return cp.norm2(cp.multiply(lengths, x)) <= 1, 1 / (2 * radius)
+    unit = abs(radius) or model.typical_penalty
+    return size / unit <= radius / unit, 1 / unit
+
+
+def is_feasible(model: Model, run: Run) -> bool:
+    """Tell whether any coefficients satisfy the constraints."""
+    import cvxpy as cp
+
+    with cvx.LOCK:
+        x = cp.Variable(model.p)
+        problem = cp.Problem(cp.Minimize(0), constraint_rules(model, x, np.ones(model.p)))
+        return any(
+            not cvx.run_solver(problem, solver, 1e-9, run.seconds_left).startswith("infeasible")
+            for solver in ("CLARABEL", "SCS")
+        )

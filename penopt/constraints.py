@@ -1,0 +1,226 @@
+"""Constraints on the coefficients, in the data's own units."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from penopt import cvx
+from penopt.arrays import Array, Expression, Matrix, Values, is_sparse, pick, times
+from penopt.errors import InfeasibleError, InputError
+from penopt.expression import require_convex
+from penopt.face import Face
+from penopt.immutable import Immutable
+from penopt.penalties.base import Term, show
+from penopt.validation import finite_matrix, read_only, real_array, require_length
+
+
+class Bounds(Immutable):
+    """The constraint lower ≤ β ≤ upper.
+
+    Parameters
+    ----------
+    lower, upper : float or array_like, optional
+        One limit for all coefficients or one for each. None and infinity mean no limit.
+    """
+
+    built_in = True
+
+    def __init__(self, lower: Any = None, upper: Any = None) -> None:
+        self.lower, self.upper = _limit(lower, "lower", -np.inf), _limit(upper, "upper", np.inf)
+        if isinstance(self.lower, np.ndarray):
+            require_length(self.upper, "upper", len(self.lower), "entry of lower")
+        empty = (self.lower > self.upper) | (self.lower == np.inf) | (self.upper == -np.inf)
+        if np.any(empty):
+            raise EmptyRange(
+                f"lower exceeds upper at entry {np.argmax(empty)}, so no coefficients can "
+                "satisfy the constraint. Swap or widen the limits."
+            )
+
+    def expr(self, beta: Expression) -> list[Any]:
+        lower, upper = self.lower + np.zeros(beta.size), self.upper + np.zeros(beta.size)
+        fixed = np.flatnonzero(lower == upper)
+        below = np.flatnonzero(np.isfinite(lower) & (lower < upper))
+        above = np.flatnonzero(np.isfinite(upper) & (lower < upper))
+        return (
+            ([beta[fixed] == lower[fixed]] if fixed.size else [])
+            + ([beta[below] >= lower[below]] if below.size else [])
+            + ([beta[above] <= upper[above]] if above.size else [])
+        )
+
+    def value(self, z: Array) -> float:
+        return 0.0  # feasibility is measured apart
+
+    def prox(self, v: Array, step: Values = 1.0) -> Array:
+        return np.minimum(np.maximum(v, self.lower), self.upper)
+
+    def face(self, z: Array) -> Face:
+        return Face(0 * z, np.where((z == self.lower) | (z == self.upper), np.inf, 0.0))
+
+    def blocks(self, p: int) -> Array:
+        return np.arange(p)
+
+    def restrict(self, index: Array) -> "Bounds":
+        return self._replace(lower=pick(self.lower, index), upper=pick(self.upper, index))
+
+    def scaled(self, factors: Values) -> "Bounds":
+        return self._replace(lower=self.lower * factors, upper=self.upper * factors)
+
+    def admits_zero(self) -> bool:
+        return bool(np.all(self.lower <= 0) and np.all(self.upper >= 0))
+
+    def formula(self, subject: str = "β") -> str:
+        if np.all(self.lower == self.upper):
+            return f"{subject} = {show(self.lower)}"
+        lower = f"{show(self.lower)} ≤ " if np.isfinite(self.lower).any() else ""
+        return lower + subject + (f" ≤ {show(self.upper)}" if np.isfinite(self.upper).any() else "")
+
+    def __repr__(self) -> str:
+        return f"Bounds({show(self.lower)}, {show(self.upper)})"
+
+
+class EmptyRange(InputError, InfeasibleError):
+    """Limits that cross are both a mistake in the input and an empty feasible set."""
+
+
+class LinearConstraint(Immutable):
+    """The constraint lower ≤ Aβ ≤ upper; equal limits give an equality.
+
+    Parameters
+    ----------
+    A : array_like or sparse matrix
+        One row per constraint and one column per coefficient. A vector is one row.
+    lower, upper : float or array_like, optional
+        One limit for all rows or one for each. None and infinity mean no limit.
+    """
+
+    def __init__(self, A: Any, lower: Any = None, upper: Any = None) -> None:
+        self.A = finite_matrix(A if is_sparse(A) else np.atleast_2d(real_array(A, "A")), "A")
+        self.limits = Bounds(lower, upper)
+        require_length(self.limits.lower, "lower", self.A.shape[0], "row of A")
+        require_length(self.limits.upper, "upper", self.A.shape[0], "row of A")
+
+    def formula(self) -> str:
+        return self.limits.formula("Aβ")
+
+    def __repr__(self) -> str:
+        rows, columns = self.A.shape
+        limits = f"{show(self.limits.lower)}, {show(self.limits.upper)}"
+        return f"LinearConstraint(A: {rows}×{columns}, {limits})"
+
+
+class ConvexSet:
+    """The constraints of a user's function that are not linear. Projection is a conic solve."""
+
+    built_in = False
+
+    def __init__(self, function: Callable[[Expression], Any], chosen: list[int]) -> None:
+        self._function, self._chosen = function, chosen
+
+    def expr(self, beta: Expression) -> list[Any]:
+        constraints = _listed(self._function(beta))
+        return [constraints[position] for position in self._chosen]
+
+    def value(self, z: Array) -> float:
+        return 0.0
+
+    def blocks(self, p: int) -> None:
+        return None
+
+
+def read_constraints(constraints: Any) -> tuple[Any, ...]:
+    """Return the constraints as a tuple; a single one may come bare."""
+    listed = tuple(_listed(constraints))
+    for constraint in listed:
+        if not (isinstance(constraint, Bounds | LinearConstraint) or callable(constraint)):
+            raise InputError(
+                "Each constraint must be a Bounds, a LinearConstraint, or a function from the "
+                f"CVXPY variable to a list of constraints, not {constraint!r}."
+            )
+    return listed
+
+
+def constraint_terms(constraints: tuple[Any, ...], p: int, scale: Array | None) -> list[Term]:
+    """Restate the constraints on scale∘β. All bounds merge into one term, which comes last."""
+    terms = []
+    for constraint in constraints:
+        if isinstance(constraint, Bounds):
+            require_length(constraint.lower, "lower", p)
+            require_length(constraint.upper, "upper", p)
+            terms.append(Term(constraint))
+        elif isinstance(constraint, LinearConstraint):
+            if (columns := constraint.A.shape[1]) != p:
+                raise InputError(f"A has {columns} columns but needs {p}, one per column of X.")
+            terms.append(Term(constraint.limits, constraint.A))
+        else:
+            terms += _function_terms(constraint, p)
+    boxes = [atom for atom, matrix in terms if matrix is None and isinstance(atom, Bounds)]
+    terms = [term for term in terms if not any(term.atom is box for box in boxes)]
+    if scale is not None:
+        terms = [Term(atom, _unscaled(matrix, scale)) for atom, matrix in terms]
+    if boxes:
+        lower = np.max([box.lower + np.zeros(p) for box in boxes], axis=0)
+        upper = np.min([box.upper + np.zeros(p) for box in boxes], axis=0)
+        terms.append(Term(Bounds(lower, upper).scaled(1.0 if scale is None else scale)))
+    return terms
+
+
+def _unscaled(matrix: Matrix | None, scale: Array) -> Matrix:
+    from scipy import sparse
+
+    return sparse.diags_array(1 / scale).tocsr() if matrix is None else times(matrix, 1 / scale)
+
+
+def _function_terms(function: Callable[[Expression], Any], p: int) -> list[Term]:
+    """Read the linear constraints off a user's function, so that they are solved exactly."""
+    import cvxpy as cp
+    from scipy import sparse
+
+    require_convex(lambda beta: (cp.Constant(0), _listed(function(beta))), p, "constraint")
+    terms, others = [], []
+    with cvx.quietly():
+        beta = cp.Variable(p)
+        beta.value = np.zeros(p)
+        for position, constraint in enumerate(_listed(function(beta))):
+            equality = isinstance(constraint, cp.constraints.Equality)
+            linear = equality or isinstance(constraint, cp.constraints.Inequality)
+            alone = [variable.id for variable in constraint.variables()] == [beta.id]
+            if not (linear and alone and constraint.expr.is_affine()):
+                others.append(position)
+                continue
+            upper = -np.ravel(constraint.expr.value, order="F")
+            slopes = constraint.expr.grad[beta]
+            A = sparse.csr_array(slopes.T if is_sparse(slopes) else np.reshape(slopes, (p, -1)).T)
+            terms.append(
+                _linear_term(A, upper if equality else np.full(len(upper), -np.inf), upper)
+            )
+    return terms + ([Term(ConvexSet(function, others))] if others else [])
+
+
+def _linear_term(A: Matrix, lower: Array, upper: Array) -> Term:
+    """State lower ≤ Aβ ≤ upper, as plain bounds if each row holds one coefficient."""
+    A.eliminate_zeros()
+    if np.any(np.diff(A.indptr) != 1):
+        return Term(Bounds(lower, upper), A.toarray() if 4 * A.nnz > np.prod(A.shape) else A)
+    ends = np.sort([lower / A.data, upper / A.data], axis=0) + 0.0
+    low, high = np.full(A.shape[1], -np.inf), np.full(A.shape[1], np.inf)
+    np.maximum.at(low, A.indices, ends[0])
+    np.minimum.at(high, A.indices, ends[1])
+    return Term(Bounds(low, high))
+
+
+def _listed(constraints: Any) -> list[Any]:
+    if constraints is None:
+        return []
+    return list(constraints) if isinstance(constraints, list | tuple) else [constraints]
+
+
+def _limit(values: Any, name: str, missing: float) -> Values:
+    if isinstance(values, list | tuple):
+        values = [missing if value is None else value for value in values]
+    limit = real_array(missing if values is None else values, name)
+    if limit.ndim > 1 or np.isnan(limit).any():
+        raise InputError(
+            f"{name} must be a number or a vector, without NaN. Use None for no limit."
+        )
+    return read_only(limit.copy()) if limit.ndim else float(limit)

@@ -1,0 +1,77 @@
+"""Calling CVXPY and its solvers safely: one thread at a time, quietly, and in full precision."""
+
+import contextlib
+import math
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from penopt.errors import InputError
+
+# CVXPY numbers its objects with an unlocked counter.
+LOCK = threading.RLock()
+
+
+class _MutedInThisThread:
+    """Stands in for stdout: SCS prints diagnostics even with verbose=False."""
+
+    def __init__(self) -> None:
+        self._stream, self._muted = sys.stdout, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self._muted else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Hold the lock and hide solver chatter; the certificate judges the answer instead."""
+    stream: Any
+    with LOCK, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        stream = _MutedInThisThread()
+        with contextlib.redirect_stdout(stream):
+            yield
+
+
+def solver_name(solver: str) -> str:
+    """Return CVXPY's name for an installed solver."""
+    name = solver.upper() if isinstance(solver, str) else None
+    if name in ("SCS", "CLARABEL"):
+        return name
+    import cvxpy as cp
+
+    if name is None or name not in cp.installed_solvers():
+        known = ", ".join(["auto", "fista", *(each.lower() for each in cp.installed_solvers())])
+        raise InputError(f"Unknown solver {solver!r}. Choose one of: {known}.")
+    return name
+
+
+def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math.inf) -> str:
+    """Solve a CVXPY problem and return its status, which is "failed" after a solver error."""
+    import cvxpy as cp
+
+    settings, clock = {
+        "SCS": ({"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 20_000}, "time_limit_secs"),
+        "CLARABEL": (dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy),
+                     "time_limit"),
+        "OSQP": ({"eps_abs": accuracy, "eps_rel": accuracy, "max_iter": 50_000}, "time_limit"),
+        "HIGHS": ({}, "time_limit"),
+    }.get(solver, ({}, None))  # fmt: skip
+    if clock and seconds < math.inf:
+        settings[clock] = max(seconds, 1e-3)
+    with quietly():
+        try:
+            problem.solve(solver=solver, warm_start=False, **settings)
+        except cp.SolverError as error:
+            if "cannot solve this problem" in str(error):
+                raise InputError(
+                    f"The solver {solver.lower()} cannot express this model. Use 'scs', "
+                    "'clarabel' or 'auto'."
+                ) from None
+            return "failed"
+    return problem.status

@@ -1,0 +1,100 @@
+"""Negative log-likelihoods: logistic and Poisson regression."""
+
+import math
+
+import numpy as np
+
+from penopt.arrays import Array, Expression, Values
+from penopt.errors import InputError
+from penopt.losses.base import Loss, weighted_sum
+
+# Trial steps may overshoot; a capped exponent keeps them finite, and they are then rejected.
+_LARGEST_EXPONENT = 300.0
+
+
+class Logistic(Loss):
+    """The logistic loss, ℓ = log(1 + exp(η)) − yη, for y in {0, 1}."""
+
+    of_residuals = False
+
+    def value(self, y: Array, eta: Array, w: Values) -> Values:
+        margin = (1 - 2 * y) * eta
+        return (w * (np.maximum(margin, 0.0) + np.log1p(np.exp(-np.abs(margin))))).sum()
+
+    def gradient(self, y: Array, eta: Array, w: Values) -> Array:
+        sign = 1 - 2 * y
+        return w * sign * self.mean(sign * eta)  # mean(η) − y would cancel for large |η|
+
+    def curvature(self, y: Array, eta: Array, w: Values) -> Values:
+        small = np.exp(-np.abs(eta))
+        return w * small / (1 + small) ** 2
+
+    def expr(self, y: Array, eta: Expression, w: Values, unit: float = 1.0) -> Expression:
+        import cvxpy as cp
+
+        return weighted_sum(w, cp.logistic(cp.multiply(unit * (1 - 2 * y), eta)))
+
+    def best_constant(self, y: Array, w: Values) -> float:
+        share = super().best_constant(y, w)
+        return math.log(share / (1 - share)) if y.min() < y.max() else 0.0
+
+    def escape_directions(self, y: Array) -> Array:
+        return 2 * y - 1
+
+    def check_response(self, y: Array) -> None:
+        wrong = np.flatnonzero((y != 0) & (y != 1))
+        if wrong.size:
+            raise InputError(
+                f"Logistic() needs labels 0 and 1, but y is {y[wrong[0]]:g} at row {wrong[0]}. "
+                "Recode the labels, for example y == positive_label."
+            )
+
+    def mean(self, eta: Array) -> Array:
+        return 1 / (1 + np.exp(np.minimum(-eta, 2 * _LARGEST_EXPONENT)))
+
+    def formula(self, mean: str) -> str:
+        return f"{mean} (log(1 + exp(ηᵢ)) − yᵢηᵢ)"
+
+
+class Poisson(Loss):
+    """The Poisson loss, ℓ = exp(η) − yη, for y ≥ 0."""
+
+    of_residuals = False
+
+    def value(self, y: Array, eta: Array, w: Values) -> Values:
+        return (w * (self.mean(eta) - y * eta)).sum()
+
+    def gradient(self, y: Array, eta: Array, w: Values) -> Array:
+        return w * (self.mean(eta) - y)
+
+    def curvature(self, y: Array, eta: Array, w: Values) -> Values:
+        return w * self.mean(eta)
+
+    def expr(self, y: Array, eta: Expression, w: Values, unit: float = 1.0) -> Expression:
+        import cvxpy as cp
+
+        level = float(y.mean()) or 1.0  # keeps the exponential cones near 1 for large counts
+        rates = level * weighted_sum(w, cp.exp(unit * eta - math.log(level)))
+        return rates - (unit * w * y) @ eta
+
+    def best_constant(self, y: Array, w: Values) -> float:
+        return math.log(super().best_constant(y, w) or 1.0)
+
+    def least_value(self, y: Array, w: Values) -> float:
+        return float((w * y * (1 - np.log(np.where(y > 0, y, 1.0)))).sum())
+
+    def escape_directions(self, y: Array) -> Array:
+        return np.where(y == 0, -1.0, 0.0)
+
+    def check_response(self, y: Array) -> None:
+        if y.min() < 0:
+            raise InputError(
+                f"Poisson() needs counts or rates of at least 0, but y is {y.min():g} at row "
+                f"{y.argmin()}. Correct it, or use Squared()."
+            )
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(np.minimum(eta, _LARGEST_EXPONENT))
+
+    def formula(self, mean: str) -> str:
+        return f"{mean} (exp(ηᵢ) − yᵢηᵢ)"

@@ -1,0 +1,92 @@
+"""Newton's method for a quadratic plus a penalty, on the face of the current point."""
+
+import numpy as np
+
+from penopt.arrays import EPS, Array
+from penopt.face import Face
+from penopt.linalg import cholesky_solver, conjugate_gradients
+from penopt.native.quadratic import Quadratic
+from penopt.penalties.base import Penalty
+from penopt.run import Run
+
+
+def descend(
+    quadratic: Quadratic, penalty: Penalty, lam: float, x: Array, run: Run, effort: int
+) -> Array:
+    """Take Newton steps while they stay on the face. ``effort`` limits iterative solves."""
+    gradient, height = quadratic.gradient(x), penalty.value(x)
+    for _ in range(12):
+        run.check_time()
+        face = penalty.face(x).scaled(lam) if lam > 0 else Face(0 * x, 0 * x)
+        basis = _FaceBasis(face)
+        slope = basis.reduce(gradient + face.gradient)
+        rounding = basis.reduce(quadratic.rounding(x) * basis.signs)
+        if (np.abs(slope) <= rounding).all():
+            break
+        reduction = 0.1 * np.linalg.norm(rounding) / np.linalg.norm(slope)
+        move = basis.expand(basis.solve(quadratic, -slope, reduction, effort))
+        bent = quadratic.product(move)
+        slack = 8 * EPS * (lam * abs(height) + np.abs(gradient) @ np.abs(x))
+        for length in 0.25 ** np.arange(8):
+            new_height = penalty.value(x + length * move)
+            change = length * (gradient @ move) + 0.5 * length**2 * (move @ bent)
+            if change + lam * (new_height - height) <= slack:
+                break
+        else:
+            break
+        x, height = x + length * move, new_height
+        if length < 1:
+            break
+        gradient = quadratic.gradient(x)
+    return x
+
+
+class _FaceBasis:
+    """One variable for each free coordinate and one for each block of tied coordinates."""
+
+    def __init__(self, face: Face) -> None:
+        size = len(face.gradient)
+        free = np.isfinite(face.curvature)
+        labels = np.full(size, -1) if face.labels is None else face.labels
+        axis = np.zeros(size) if face.axis is None else face.axis
+        tied = (~free & (labels >= 0)).nonzero()[0]
+        tied = tied[np.argsort(labels[tied], kind="stable")]
+        self.free = free.nonzero()[0]
+        self.index = np.concatenate([self.free, tied])
+        self.weights = np.concatenate([np.ones(len(self.free)), axis[tied]])
+        begins = np.concatenate([free[self.free], np.diff(labels[tied], prepend=-1) != 0])
+        self.starts, self.slot = begins.nonzero()[0], np.cumsum(begins) - 1
+        self.signs = np.where(free, 1.0, np.sign(axis))
+        self.curvature, self.labels = face.curvature[self.free], labels[self.free]
+        self.flat = np.where(self.labels >= 0, axis[self.free], 0.0) * np.sqrt(self.curvature)
+
+    def reduce(self, vector: Array) -> Array:
+        return np.bincount(self.slot, self.weights * vector[self.index])
+
+    def expand(self, reduced: Array) -> Array:
+        vector = np.zeros(len(self.signs))
+        vector[self.index] = self.weights * reduced[self.slot]
+        return vector
+
+    def solve(self, quadratic: Quadratic, right: Array, reduction: float, effort: int) -> Array:
+        """Solve the Newton system: the quadratic's Hessian plus the penalty's, on the face."""
+        count, blocks = len(self.free), self.labels + 1
+        if quadratic.gram is None:
+
+            def product(reduced: Array) -> Array:
+                result, own = self.reduce(quadratic.product(self.expand(reduced))), reduced[:count]
+                along = np.bincount(blocks, self.flat * own)[blocks]
+                result[:count] += self.curvature * own - self.flat * along
+                return result
+
+            diagonal = np.bincount(self.slot, self.weights**2 * quadratic.diagonal[self.index])
+            diagonal[:count] += self.curvature - self.flat**2
+            return conjugate_gradients(product, right, diagonal, max(reduction, 1e-12), effort)
+        hessian = quadratic.gram.take(self.index, axis=0).take(self.index, axis=1)
+        if len(self.index) > count:
+            hessian *= np.outer(self.weights, self.weights)
+            hessian = np.add.reduceat(np.add.reduceat(hessian, self.starts), self.starts, axis=1)
+        np.einsum("ii->i", hessian)[:count] += self.curvature
+        if self.flat.any():
+            hessian[:count, :count] -= np.outer(self.flat, self.flat) * (blocks[:, None] == blocks)
+        return cholesky_solver(hessian)(right)

@@ -1,0 +1,87 @@
+"""Ridge in closed form: one decomposition serves every λ and every r."""
+
+import numpy as np
+
+from penopt.arrays import EPS, Array, Values, column, is_sparse
+from penopt.model import Form, Model, Solution
+
+_LARGEST_SVD = 20_000  # entries; beyond it the eigenvalues of the smaller Gram matrix are faster
+_LARGEST_SIDE = 4000
+
+
+def applies(model: Model) -> bool:
+    """Tell whether the model is a squared loss with a positive ridge weight on every column."""
+    weights = model.penalty.l1_l2()
+    return (
+        model.loss.quadratic
+        and not model.constraints
+        and weights is not None
+        and not np.count_nonzero(weights[0])
+        and bool(np.all(weights[1]))
+        and min(model.n, model.p) ** 2 <= min(_LARGEST_SIDE**2, 1e6 + 3 * model.design.entries)
+    )
+
+
+class Spectrum:
+    """The singular values s of A = √w·Z/√l2 and the response's parts along them.
+
+    The solution is V·diag(s / (s² + λ))·Uᵀ√w·y, divided by √l2.
+    """
+
+    def __init__(self, model: Model) -> None:
+        weights = model.penalty.l1_l2()
+        assert weights is not None
+        design, self.l2 = model.design, weights[1]
+        self._design, self._root = design, np.sqrt(model.weights) + np.zeros(model.n)
+        inverse = 1 / np.sqrt(self.l2) + np.zeros(model.p)
+        response, self._dual = self._root * model.y, False
+        if model.n * model.p <= _LARGEST_SVD and not is_sparse(design.matrix):
+            scaled = self._root[:, None] * design.explicit()[0] * inverse
+            left, singular, right = np.linalg.svd(scaled, full_matrices=False)
+            self.squares, self._basis = singular**2, right * inverse
+            self._parts = singular * (response @ left)
+            self._energy = self._parts**2
+        elif model.p <= model.n:
+            self.squares, right = np.linalg.eigh(model.gram * np.outer(inverse, inverse))
+            self._basis = right.T * inverse
+            self._parts = self._basis @ design.correlate(self._root * response)
+            self._energy = self._parts**2
+        else:
+            kernel = design.kernel(1 / self.l2) * np.outer(self._root, self._root)
+            self.squares, left = np.linalg.eigh(kernel)
+            self._basis, self._parts, self._dual = left.T * self._root, response @ left, True
+            self._energy = np.maximum(self.squares, 0.0) * self._parts**2
+        self.squares = np.maximum(self.squares, 0.0)
+
+    @classmethod
+    def of(cls, model: Model) -> "Spectrum":
+        if "spectrum" not in model.cache:
+            model.cache["spectrum"] = cls(model)
+        return model.cache["spectrum"]
+
+    def coef(self, lam: Values) -> Array:
+        """Return the solution at one λ > 0, or one row for each of several."""
+        combined = (self._parts / (self.squares + column(lam))) @ self._basis
+        return self._design.correlate(combined) / self.l2 if self._dual else combined
+
+    def lam_for(self, radius: float) -> float:
+        """Solve Ω(λ) = r by Newton's method on Ω^(−1/2), which is concave and nearly linear."""
+        lam = EPS * self.squares.max()
+        if lam == 0 or 0.5 * np.sum(self._energy / (self.squares + lam) ** 2) <= radius:
+            return 0.0
+        for _ in range(100):
+            terms = self._energy / (self.squares + lam) ** 2
+            total = terms.sum()
+            step = (
+                (np.sqrt(total / (2 * radius)) - 1) * total / (terms @ (1 / (self.squares + lam)))
+            )
+            lam += step
+            if step <= 2 * EPS * lam:
+                break
+        return float(lam)
+
+
+def solve(model: Model, form: Form) -> Solution:
+    spectrum = Spectrum.of(model)
+    lam = form.value if form.kind == "lam" else spectrum.lam_for(form.value)
+    return Solution(spectrum.coef(lam), lam=lam, route="svd") if lam > 0 else model.start()

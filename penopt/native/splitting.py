@@ -1,0 +1,282 @@
+"""Splitting for sums, linear maps, constraints and non-smooth losses.
+
+The problem is min f(x) + Σ hₖ(Dₖx), with x the coefficients and the intercept. An augmented
+Lagrangian method, with semismooth Newton inner solves, finds the faces of all the terms. The
+exact finish is then Newton's method on the optimality conditions in x and the multipliers.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from penopt.arrays import EPS, Array, Matrix, Values, dense, is_sparse, side_by_side, times
+from penopt.face import Jacobian
+from penopt.linalg import normal_solver
+from penopt.model import Model, Solution
+from penopt.run import Run
+
+_LARGEST_DENSE = 150
+_LARGEST_DIFFERENCED = 400
+
+
+@dataclass
+class _Block:
+    """One term: strength·h(matrix·x), with its natural prox steps."""
+
+    atom: Any
+    prox: Any
+    strength: float
+    matrix: Matrix
+    step: Values
+
+    def __post_init__(self) -> None:
+        self.transposed = self.matrix.T
+        self.has_face = hasattr(self.atom, "face") and (
+            not hasattr(self.atom, "provides") or self.atom.provides("face")
+        )
+
+    def nearest(self, image: Array, u: Array, sigma: float) -> Array:
+        step = self.step / sigma
+        return self.prox(image + step * u, step * self.strength)
+
+    def jacobian(self, image: Array, u: Array, nearest: Array, sigma: float) -> Jacobian:
+        step, size = self.step / sigma, len(image)
+        if self.has_face:
+            return self.atom.face(nearest).prox_jacobian(step * self.strength)
+        none = np.zeros(0)
+        if size > _LARGEST_DIFFERENCED:  # J = 0 overstates the curvature, as ADMM does
+            return Jacobian(np.zeros(size), np.zeros((size, 0)), none, none, none.astype(int))
+        v = image + step * u
+        width = 1e-6 * (np.abs(v - nearest).max() + 1e-2 * np.abs(v).max()) or 1e-6
+        columns = [self.prox(v + width * e, step * self.strength) - nearest for e in np.eye(size)]
+        values, axes = np.linalg.eigh((np.array(columns) + np.transpose(columns)) / (2 * width))
+        values = np.where(values < 1e-5, 0.0, np.where(values > 1 - 1e-6, 1.0, values))
+        return Jacobian(np.ones(size), axes, values, np.ones(size), np.abs(axes).argmax(axis=0))
+
+
+class Splitting:
+    """The splitting solver of one model at one λ."""
+
+    def __init__(self, model: Model, lam: float, run: Run) -> None:
+        from scipy import sparse
+
+        self.model, self.lam, self.run = model, lam, run
+        matrix, self._means = model.design.explicit()
+        p, extra = model.p, int(model.intercept)
+        small = p <= _LARGEST_DENSE
+        self.design = side_by_side([matrix, np.ones((model.n, 1))]) if extra else matrix
+        self.metric = np.append(1 / model.steps, [model.scales.stiffness] * extra)
+        self.sizes = model.scales.gradient * np.append(model.spreads, [1.0] * extra)
+        identity = np.eye(p, p + extra) if small else sparse.eye_array(p, p + extra, format="csr")
+        self._pieces = [piece for piece in model.pieces if lam > 0 or not piece.penalized]
+        self.blocks = []
+        for atom, matrix, step, penalized in self._pieces:
+            matrix = identity if matrix is None else matrix @ identity
+            prox = model.prox(atom, matrix.shape[0], run)
+            self.blocks.append(_Block(atom, prox, lam if penalized else 1.0, matrix, step))
+        self._root = np.sqrt(model.weights) + np.zeros(model.n)
+        if not model.loss.smooth:
+            rows, atom = times(self.design, self._root[:, None]), model.loss_atom
+            self.blocks.append(_Block(atom, atom.prox, 1.0, rows, 1 / model.scales.stiffness))
+        self._gram = None
+        if model.loss.quadratic and model.suits_gram and (small or not is_sparse(self.design)):
+            rows = times(self.design, self._root[:, None])
+            self._gram = dense(rows.T @ rows)
+        self._exact = all(block.atom.built_in for block in self.blocks)
+
+    def solve(self, start: Solution, accuracy: float, finish: bool) -> Solution:
+        """Iterate to a relative KKT residual of ``accuracy``, or with ``finish`` to rounding."""
+        x, u = self._unpack(start)
+        best = (self._error(x, u), x, u)
+        warm = start.multipliers is not None
+        sigma, top = (100.0 if warm else 1.0), 1e9 if self._exact else 1e4
+        error, stalls = best[0], 0
+        for count in range(120):
+            if finish and (error < 1e-3 or warm and count == 0):
+                polished = self._finish(x, u, sigma)
+                best = min(best, polished, key=lambda state: state[0])
+                if best[0] <= (20 * EPS if self._exact else 1e-12):
+                    break
+            if not finish and best[0] <= accuracy:
+                break
+            x, u, steps = self._minimize(x, u, sigma, max(0.03 * min(error, 1e-2), 4 * EPS))
+            previous, error = error, self._error(x, u)
+            stalls = 0 if error < 0.7 * best[0] or best[0] > 1e-11 else stalls + 1
+            best = min(best, (error, x, u), key=lambda state: state[0])
+            if stalls > 4:
+                break
+            if error < 30 * EPS * sigma:  # the multiplier update loses σ roundings
+                sigma = max(sigma / 10, 1.0)
+            elif steps < 25 and error > 0.02 * previous:
+                sigma = min(sigma * (10 if steps < 6 else 3), top)
+        solution = self._pack(best[1], best[2])
+        solution.converged = best[0] <= max(accuracy, 1e-11)
+        return solution
+
+    def _minimize(
+        self, x: Array, u: list[Array], sigma: float, tolerance: float
+    ) -> tuple[Array, list[Array], int]:
+        """Minimize the proximal augmented Lagrangian in x; return it with the new multipliers."""
+        centre, anchor = x, self.metric * (1e-4 / sigma)
+
+        def state(x: Array) -> tuple[Array, list[Array], list[Array], list[Array]]:
+            images = [block.matrix @ x for block in self.blocks]
+            triples = list(zip(self.blocks, images, u, strict=True))
+            nearest = [block.nearest(image, own, sigma) for block, image, own in triples]
+            updated = [own + (image - z) * (sigma / block.step)
+                       for (block, image, own), z in zip(triples, nearest, strict=True)]  # fmt: skip
+            return self._stationarity(x, updated) + anchor * (x - centre), images, nearest, updated
+
+        gradient, images, nearest, updated = state(x)
+        for count in range(1, 41):
+            self.run.check_time()
+            parts = self._loss_curvature(x)
+            for block, image, own, z in zip(self.blocks, images, u, nearest, strict=True):
+                jacobian = block.jacobian(image, own, z, sigma)
+                parts += _curvature(block, jacobian, lambda j: sigma * (1 - j))
+            move = -normal_solver(anchor, parts)(gradient)
+            descent = gradient @ move
+            if not descent < 0:
+                break
+            # The slope along the step is monotone, so its root needs no function values.
+            low, high, low_slope, high_slope, length = 0.0, 1.0, descent, 0.0, 1.0
+            for trial in range(40):
+                gradient, images, nearest, updated = state(x + length * move)
+                slope = gradient @ move
+                if abs(slope) <= -0.1 * descent or (slope < 0 and trial == 0):
+                    break
+                if slope < 0:
+                    low, low_slope = length, slope
+                else:
+                    high, high_slope = length, slope
+                share = low_slope / (low_slope - high_slope) if trial % 2 == 0 else 0.3
+                if trial < 39:
+                    length = low + (high - low) * min(max(share, 1e-3), 0.9)
+            x = x + length * move
+            worst = np.abs(gradient / self._sizes_at(x)).max()
+            if worst <= max(tolerance, 8 * EPS * sigma):
+                break
+        return x, updated, count
+
+    def _finish(self, x: Array, u: list[Array], sigma: float) -> tuple[float, Array, list[Array]]:
+        """Apply Newton's method to ∇f + ΣDᵀu = 0 and Dx = prox(Dx + u); return the best point."""
+        best, misses = (self._error(x, u), x, u), 0
+        give = min(1e-7, 1e-3 / sigma) if self._exact else 1e-6  # regularizes dependent rows
+
+        def inverse(j: Array) -> Array:
+            return 1 / (j + give)
+
+        def stiffness(j: Array) -> Array:
+            return (1 - j) / (j + give)
+
+        for _ in range(12):
+            self.run.check_time()
+            parts, shifted, jacobians = self._loss_curvature(x), [], []
+            for block, own in zip(self.blocks, u, strict=True):
+                image = block.matrix @ x
+                nearest = block.nearest(image, own, 1.0)
+                jacobians.append(block.jacobian(image, own, nearest, 1.0))
+                parts += _curvature(block, jacobians[-1], stiffness)
+                shifted.append(own + jacobians[-1].apply(inverse, block.step, image - nearest))
+            move = -normal_solver(1e-11 * self.metric, parts)(self._stationarity(x, shifted))
+            x = x + move
+            u = [own + jacobian.apply(stiffness, block.step, block.matrix @ move)
+                 for block, own, jacobian in zip(self.blocks, shifted, jacobians, strict=True)]  # fmt: skip
+            error = self._error(x, u)
+            misses += not error < 0.5 * best[0]
+            if error < best[0]:
+                best = (error, x, u)
+            if misses > 2 or best[0] <= 2 * EPS or not error < 1:
+                break
+        return best
+
+    def _stationarity(self, x: Array, u: list[Array]) -> Array:
+        model, total = self.model, np.zeros(len(x))
+        if model.loss.smooth:
+            total += model.loss.gradient(model.y, self.design @ x, model.weights) @ self.design
+        for block, own in zip(self.blocks, u, strict=True):
+            total += block.transposed @ own
+        return total
+
+    def _loss_curvature(self, x: Array) -> list[tuple[Matrix, Array | None]]:
+        model = self.model
+        if self._gram is not None:
+            return [(self._gram, None)]
+        if not model.loss.smooth:
+            return []
+        curvature = model.loss.curvature(model.y, self.design @ x, model.weights)
+        return [(self.design, curvature + np.zeros(model.n))]
+
+    def _sizes_at(self, x: Array) -> Array:
+        """Return the sizes against which the gradient's entries are judged."""
+        return self.sizes * (1 + np.abs(x) @ (self.metric / self.sizes))
+
+    def _error(self, x: Array, u: list[Array]) -> float:
+        """Return the relative residual of the optimality conditions."""
+        sizes, worst = self._sizes_at(x), 0.0
+        reach = sizes[0] / np.sqrt(self.metric[0])
+        for block, own in zip(self.blocks, u, strict=True):
+            image, root = block.matrix @ x, np.sqrt(block.step)
+            apart = np.abs(image - block.nearest(image, own, 1.0)) / root
+            largest = np.abs(own * root).max()
+            worst = max(worst, apart.max() / (reach + largest))
+            sizes = sizes + largest * np.sqrt(self.metric)
+        error = max(worst, np.abs(self._stationarity(x, u) / sizes).max())
+        return float(error) if np.isfinite(error) else np.inf
+
+    def _unpack(self, start: Solution) -> tuple[Array, list[Array]]:
+        model = self.model
+        x = np.append(start.coef, [start.intercept - self._means @ start.coef] * model.intercept)
+        u = [np.zeros(block.matrix.shape[0]) for block in self.blocks]
+        if start.multipliers is not None:
+            ratio = self.lam / start.lam if start.lam > 0 else 0.0
+            pairs = zip(model.pieces, start.multipliers, strict=True)
+            u[: len(self._pieces)] = [own * (ratio if piece.penalized else 1.0) for piece, own in pairs
+                                      if self.lam > 0 or not piece.penalized]  # fmt: skip
+        if start.theta is not None and not model.loss.smooth:
+            u[-1] = start.theta / self._root
+        return x, u
+
+    def _pack(self, x: Array, u: list[Array]) -> Solution:
+        model, coef = self.model, x[: self.model.p].copy()
+        for piece, block, own in zip(self._pieces, self.blocks, u, strict=False):
+            if block.has_face:
+                nearest = block.nearest(block.matrix @ x, own, 1.0)
+                _snap(coef, piece.matrix, nearest, block.atom.face(nearest))
+        idle = [0 * piece.image(coef) for piece in model.pieces[: -len(self._pieces) or None]]
+        multipliers = idle + u[: len(self._pieces)]
+        intercept = float(x[-1] + self._means @ coef) if model.free_intercept else 0.0
+        theta = None if model.loss.smooth else self._root * u[-1]
+        return Solution(coef, intercept, self.lam, multipliers, theta, route="splitting")
+
+
+def _curvature(block: _Block, jacobian: Jacobian, function: Any) -> list[tuple[Matrix, Any]]:
+    """Return Dᵀ·function(J)·D / step as weighted rows."""
+    diagonal, lift = jacobian.mapped(function, block.step)
+    parts = [(block.matrix, diagonal)]
+    return parts + [(jacobian.axes.T @ block.matrix, lift)] if len(lift) else parts
+
+
+def _snap(coef: Array, matrix: Matrix | None, nearest: Array, face: Any) -> None:
+    """Give coefficients the exact zeros, bounds and ties of a term's face, in place."""
+    pinned = np.isinf(face.curvature)
+    if matrix is None:
+        coef[pinned] = nearest[pinned]
+        return
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    rows = sparse.csr_array(matrix)[pinned]
+    rows.eliminate_zeros()
+    first, counts, values = rows.indptr[:-1], np.diff(rows.indptr), nearest[pinned]
+    single = first[counts == 1]
+    fixed, levels = rows.indices[single], values[counts == 1] / rows.data[single]
+    pairs = first[(counts == 2) & (values == 0)]
+    pairs = pairs[rows.data[pairs] == -rows.data[pairs + 1]]
+    if pairs.size:
+        edges = (np.ones(len(pairs)), (rows.indices[pairs], rows.indices[pairs + 1]))
+        _, runs = connected_components(sparse.coo_array(edges, shape=(len(coef),) * 2), False)
+        order = np.lexsort((np.abs(coef), runs))  # the least magnitude, so a zero spreads
+        coef[:] = coef[order[np.searchsorted(runs[order], runs)]]
+    coef[fixed] = levels

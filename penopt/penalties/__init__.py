@@ -1,0 +1,27 @@
+"""Penalties Ω(β): immutable, with no strength of their own."""
+
+from penopt.penalties.base import Penalty
+from penopt.penalties.custom import Custom
+from penopt.penalties.elastic_net import ElasticNet, Lasso, Ridge
+from penopt.penalties.generalized import GeneralizedLasso, GeneralizedRidge
+from penopt.penalties.group import GroupLasso, SparseGroupLasso
+from penopt.penalties.lq import Lq
+from penopt.penalties.slope import LInf, Slope
+from penopt.penalties.trend import FusedLasso, TrendFilter
+
+__all__ = [
+    "Custom",
+    "ElasticNet",
+    "FusedLasso",
+    "GeneralizedLasso",
+    "GeneralizedRidge",
+    "GroupLasso",
+    "LInf",
+    "Lasso",
+    "Lq",
+    "Penalty",
+    "Ridge",
+    "Slope",
+    "SparseGroupLasso",
+    "TrendFilter",
+]

@@ -1,0 +1,167 @@
+"""The lasso, ridge and the elastic net: one separable family."""
+
+from typing import Any
+
+import numpy as np
+
+from penopt.arrays import EPS, Array, Expression, Values, pick, soft_threshold
+from penopt.face import Face
+from penopt.penalties.base import Penalty, coordinate_basis, show
+from penopt.validation import number, require_length, weight_vector
+
+
+class L1L2(Penalty):
+    """Ω(β) = Σ l1ⱼ|βⱼ| + ½·l2ⱼβⱼ². The numeric methods also accept stacks of vectors."""
+
+    built_in = True
+
+    def __init__(self, l1: Values, l2: Values) -> None:
+        self.l1, self.l2 = l1, l2
+        self._has_l1 = bool(l1.any() if isinstance(l1, np.ndarray) else l1)
+        self._has_l2 = bool(l2.any() if isinstance(l2, np.ndarray) else l2)
+
+    def expr(self, beta: Expression) -> Expression:
+        import cvxpy as cp
+
+        def weighted(weights: Values) -> Expression:
+            return cp.multiply(weights, beta) if isinstance(weights, np.ndarray) else weights * beta
+
+        parts = [cp.norm1(weighted(self.l1))] if self._has_l1 or not self._has_l2 else []
+        if self._has_l2:
+            parts.append(cp.sum_squares(weighted(np.sqrt(self.l2 / 2))))
+        return sum(parts[1:], parts[0])
+
+    def in_units(self, beta: Expression, units: Array) -> Expression:
+        l1, l2 = self.l1 * units, self.l2 * units**2
+        size = max(l1.max(), l2.max()) or 1.0
+        return size * self._replace(l1=l1 / size, l2=l2 / size).expr(beta)
+
+    def value(self, beta: Array) -> Values:
+        size = np.abs(beta)
+        rates = self.l1 + 0.5 * self.l2 * size if self._has_l2 else self.l1
+        return (rates * size).sum(axis=-1)
+
+    def prox(self, v: Array, step: Values) -> Array:
+        shrunk = soft_threshold(v, step * self.l1)
+        return shrunk / (1 + step * self.l2) if self._has_l2 else shrunk
+
+    def conjugate(self, u: Array) -> Values:
+        excess = np.maximum(np.abs(u) - self.l1, 0.0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(excess > 0, 0.5 * excess * (excess / self.l2), 0.0).sum(axis=-1)
+
+    def dual_norm(self, u: Array) -> Values:
+        return _largest_ratio(u, self.l1, (self.l1 > 0) | (self.l2 > 0))
+
+    def domain_gauge(self, u: Array) -> Values:
+        ratio = _largest_ratio(u, self.l1, (self.l1 > 0) & (self.l2 == 0))
+        return np.maximum(ratio * (1 + 4 * EPS), 1.0)
+
+    def null_space(self, p: int) -> Array:
+        free = (self.l1 == 0) & (self.l2 == 0)
+        return np.zeros((p, 0)) if free is False else coordinate_basis(np.broadcast_to(free, p))
+
+    def face(self, beta: Array) -> Face:
+        curvature = np.where((beta == 0) & (self.l1 > 0), np.inf, self.l2)
+        return Face(self.l1 * np.sign(beta) + self.l2 * beta, curvature)
+
+    def restrict(self, index: Array) -> Penalty:
+        return self._replace(l1=pick(self.l1, index), l2=pick(self.l2, index))
+
+    def blocks(self, p: int) -> Array:
+        return np.arange(p)
+
+    def l1_l2(self) -> tuple[Values, Values]:
+        return self.l1, self.l2
+
+    def check_size(self, p: int) -> None:
+        require_length(self.l1, "weights", p)
+        require_length(self.l2, "weights", p)
+        super().check_size(p)
+
+    def scaled(self, factor: float) -> Penalty:
+        return L1L2(factor * self.l1, factor * self.l2)
+
+    def merged(self, other: Penalty) -> Penalty | None:
+        if (weights := other.l1_l2()) is None:
+            return None
+        for own in (self.l1, self.l2):
+            for theirs in weights:
+                if isinstance(own, np.ndarray):
+                    require_length(theirs, "weights", len(own))
+        return L1L2(self.l1 + weights[0], self.l2 + weights[1])
+
+    def formula(self, beta: str) -> str:
+        parts = []
+        if self._has_l1 or not self._has_l2:
+            parts.append(_weighted(self.l1, f"‖{beta}‖₁", f"|{beta}|"))
+        if self._has_l2:
+            parts.append(_weighted(self.l2, f"½‖{beta}‖²", f"½({beta})²"))
+        return " + ".join(parts)
+
+    def __repr__(self) -> str:
+        return f"L1L2(l1={show(self.l1)}, l2={show(self.l2)})"
+
+
+class ElasticNet(L1L2):
+    """The elastic net, Ω(β) = Σ wⱼ(α|βⱼ| + ½(1 − α)βⱼ²).
+
+    Parameters
+    ----------
+    alpha : float
+        The mixing weight in [0, 1]: 1 is the lasso and 0 is ridge.
+    weights : array_like, optional
+        One non-negative wⱼ per column; 0 leaves a coefficient unpenalized. All 1 by default.
+    """
+
+    def __init__(self, alpha: float, weights: Any = None) -> None:
+        self.alpha = number(alpha, "alpha (the mixing weight; the strength is lam)", 0.0, 1.0)
+        self.weights = None if weights is None else weight_vector(weights, "weights")
+        factors = 1.0 if self.weights is None else self.weights
+        super().__init__(self.alpha * factors, (1 - self.alpha) * factors)
+
+    def __repr__(self) -> str:
+        arguments = [] if isinstance(self, Lasso | Ridge) else [show(self.alpha)]
+        if self.weights is not None:
+            arguments.append(f"weights={show(self.weights)}")
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+
+class Lasso(ElasticNet):
+    """The lasso, Ω(β) = Σ wⱼ|βⱼ|.
+
+    Parameters
+    ----------
+    weights : array_like, optional
+        One non-negative wⱼ per column; 0 leaves a coefficient unpenalized. All 1 by default.
+    """
+
+    def __init__(self, weights: Any = None) -> None:
+        super().__init__(1.0, weights)
+
+
+class Ridge(ElasticNet):
+    """Ridge, Ω(β) = ½ Σ wⱼβⱼ².
+
+    Parameters
+    ----------
+    weights : array_like, optional
+        One non-negative wⱼ per column; 0 leaves a coefficient unpenalized. All 1 by default.
+    """
+
+    def __init__(self, weights: Any = None) -> None:
+        super().__init__(0.0, weights)
+
+
+def _largest_ratio(u: Array, weights: Values, counted: Values) -> Values:
+    """Return max |uⱼ| / weightⱼ over the counted coordinates, with 0/0 = 0."""
+    if counted is True and weights > 0:
+        return np.abs(u).max(axis=-1) / weights
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(counted & (u != 0), np.abs(u) / weights, 0.0).max(axis=-1)
+
+
+def _weighted(weights: Values, total: str, elementwise: str) -> str:
+    if isinstance(weights, np.ndarray):
+        return f"Σ {show(weights)}∘{elementwise}"
+    return total if weights == 1 else f"{show(weights)}·{total}"

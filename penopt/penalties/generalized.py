@@ -1,0 +1,42 @@
+"""The generalized lasso and generalized ridge: penalties on a linear map of the coefficients."""
+
+from typing import Any
+
+import numpy as np
+
+from penopt.arrays import Array, Values
+from penopt.linalg import normal_solver
+from penopt.penalties.combined import Composed
+from penopt.penalties.elastic_net import Lasso, Ridge
+from penopt.validation import finite_matrix
+
+
+class GeneralizedLasso(Composed):
+    """The generalized lasso, Ω(β) = ‖Dβ‖₁.
+
+    Parameters
+    ----------
+    D : array_like or sparse matrix
+        One column per coefficient.
+    """
+
+    def __init__(self, D: Any) -> None:
+        super().__init__(Lasso(), finite_matrix(D, "D"))
+
+
+class GeneralizedRidge(Composed):
+    """Generalized ridge, Ω(β) = ½‖Dβ‖².
+
+    Parameters
+    ----------
+    D : array_like or sparse matrix
+        One column per coefficient.
+    """
+
+    def __init__(self, D: Any) -> None:
+        super().__init__(Ridge(), finite_matrix(D, "D"))
+
+    def prox(self, v: Array, step: Values) -> Array:
+        solve = normal_solver(np.ones(len(v)), [(self.D, np.full(self.D.shape[0], step))])
+        z = solve(v)
+        return z + solve(v - z - step * (self.D.T @ (self.D @ z)))

@@ -1,0 +1,201 @@
+"""The group lasso, with overlapping groups or with a lasso term inside the groups."""
+
+from typing import Any
+
+import numpy as np
+
+from penopt.arrays import Array, Expression, Values, pick, soft_threshold
+from penopt.errors import InputError
+from penopt.face import Face
+from penopt.penalties.base import Penalty, Term, coordinate_basis, show
+from penopt.validation import number, require_length, weight_vector
+
+_DISJOINT_ONLY = ("prox", "face", "dual_norm", "restrict")
+
+
+class GroupLasso(Penalty):
+    """The group lasso, Ω(β) = Σ_g w_g‖β_g‖₂.
+
+    Parameters
+    ----------
+    groups : list of lists of int
+        The column indices of each group. Groups may overlap; a coefficient is then zero if any
+        of its groups is. A column in no group is unpenalized.
+    weights : array_like, optional
+        One non-negative weight per group; by default the square root of its size.
+    """
+
+    built_in = True
+    degree = 1.0
+
+    def __init__(self, groups: Any, weights: Any = None) -> None:
+        self.members, self.labels = _read_groups(groups)
+        sizes = np.bincount(self.labels)
+        self.weights = (
+            np.sqrt(sizes)
+            if weights is None
+            else weight_vector(weights, "weights", len(sizes), "group")
+        )
+        self.l1: Values = 0.0  # the weights of an added lasso term
+        self.overlapping = bool(np.bincount(self.members).max() > 1)
+
+    def provides(self, method: str) -> bool:
+        return super().provides(method) and not (self.overlapping and method in _DISJOINT_ONLY)
+
+    def expr(self, beta: Expression) -> Expression:
+        import cvxpy as cp
+
+        parts = [cp.norm1(cp.multiply(self.l1, beta))] if np.any(self.l1) else []
+        sizes = np.bincount(self.labels)
+        ordered = np.argsort(self.labels, kind="stable")
+        # One cone constraint for all groups of a size compiles far faster than one per group.
+        for size in np.unique(sizes):
+            index = self.members[ordered[sizes[self.labels[ordered]] == size]]
+            rows = cp.reshape(beta[index], (len(index) // size, size), order="C")
+            parts.append(self.weights[sizes == size] @ cp.norm(rows, 2, axis=1))
+        return sum(parts[1:], parts[0]) if parts else 0 * cp.sum(beta)
+
+    def value(self, beta: Array) -> Values:
+        beta = np.asarray(beta)
+        return self.weights @ self._norms(beta) + (self.l1 * np.abs(beta)).sum()
+
+    def prox(self, v: Array, step: Values) -> Array:
+        if self.overlapping:
+            return super().prox(v, step)
+        z = soft_threshold(v, step * self.l1)
+        norms = self._norms(z)[self.labels]
+        kept = np.maximum(norms - pick(step, self.members) * self.weights[self.labels], 0.0)
+        z[self.members] *= kept / np.where(norms > 0, norms, 1.0)
+        return z
+
+    def dual_norm(self, u: Array) -> Values:
+        if self.overlapping:
+            return super().dual_norm(u)
+        if not np.any(self.l1):
+            return (self._norms(u)[self.weights > 0] / self.weights[self.weights > 0]).max(
+                initial=0
+            )
+        l1, size = self.l1 + np.zeros(len(u)), np.abs(u)
+        alone = ~self._covered(len(u)) & (l1 > 0)
+        # Newton's method from below on the convex ‖soft(u_g, t·l1)‖ − t·w_g, for all groups.
+        level, inside = np.zeros(len(self.weights)), l1[self.members]
+        for _ in range(100):
+            rest = np.maximum(size[self.members] - level[self.labels] * inside, 0.0)
+            norms = np.sqrt(np.bincount(self.labels, rest**2))
+            slope = self.weights * norms + np.bincount(self.labels, rest * inside)
+            live = (slope > 0) & (self.weights > 0)
+            rise = live * norms * (norms - level * self.weights) / np.where(live, slope, 1.0)
+            level = level + rise
+            if np.all(rise <= 1e-15 * level):
+                break
+        return max(level.max(initial=0), (size[alone] / l1[alone]).max(initial=0))
+
+    def null_space(self, p: int) -> Array:
+        return coordinate_basis(~self._covered(p) & (self.l1 == 0))
+
+    def face(self, beta: Array) -> Face:
+        gradient, curvature = self.l1 * np.sign(beta), np.zeros(len(beta))
+        labels, axis = np.full(len(beta), -1), np.zeros(len(beta))
+        norms, weights = self._norms(beta)[self.labels], self.weights[self.labels]
+        live = (norms > 0) & (weights > 0)
+        index = self.members[live]
+        axis[index] = beta[index] / norms[live]
+        gradient[index] += weights[live] * axis[index]
+        curvature[index] = weights[live] / norms[live]
+        curvature[self.members[(norms == 0) & (weights > 0)]] = np.inf
+        curvature[(beta == 0) & (self.l1 > 0)] = np.inf
+        labels[index] = self.labels[live]
+        labels[np.isinf(curvature)] = -1
+        return Face(gradient, curvature, labels, axis)
+
+    def restrict(self, index: Array) -> Penalty:
+        place = np.full(max(self.members.max(initial=0), index.max()) + 1, -1)
+        place[index] = np.arange(len(index))
+        kept = place[self.members] >= 0
+        groups, labels = np.unique(self.labels[kept], return_inverse=True)
+        members, l1 = place[self.members[kept]], pick(self.l1, index)
+        return self._replace(members=members, labels=labels, weights=self.weights[groups], l1=l1)
+
+    def blocks(self, p: int) -> Array | None:
+        if self.overlapping:
+            return None
+        labels = np.arange(p) + len(self.weights)
+        labels[self.members] = self.labels
+        return labels
+
+    def terms(self, p: int) -> list[Term]:
+        if not self.overlapping:
+            return [Term(self)]
+        from scipy import sparse
+
+        copies = self._replace(members=np.arange(len(self.members)), overlapping=False)
+        return [Term(copies, sparse.eye_array(p, format="csr")[self.members])]
+
+    def scaled(self, factor: float) -> Penalty:
+        return self._replace(weights=factor * self.weights, l1=factor * self.l1)
+
+    def merged(self, other: Penalty) -> Penalty | None:
+        weights = other.l1_l2()
+        if weights is None or np.any(weights[1]) or self.overlapping:
+            return None
+        return self._replace(l1=self.l1 + weights[0])
+
+    def check_size(self, p: int) -> None:
+        if self.members.max() >= p:
+            raise InputError(
+                f"groups name column {self.members.max()}, but X has columns 0 to {p - 1} only."
+            )
+        require_length(self.l1, "weights", p)
+        super().check_size(p)
+
+    def formula(self, beta: str) -> str:
+        groups = f"Σ_g {show(self.weights)}_g·‖({beta})_g‖₂"
+        return f"{groups} + Σ {show(self.l1)}·|{beta}|" if np.any(self.l1) else groups
+
+    def __repr__(self) -> str:
+        groups = f"{type(self).__name__}({len(self.weights)} groups)"
+        return f"({groups} + Lasso({show(self.l1)}))" if np.any(self.l1) else groups
+
+    def _norms(self, beta: Array) -> Array:
+        return np.sqrt(np.bincount(self.labels, beta[self.members] ** 2))
+
+    def _covered(self, p: int) -> Array:
+        covered = np.zeros(p, dtype=bool)
+        covered[self.members[self.weights[self.labels] > 0]] = True
+        return covered
+
+
+def SparseGroupLasso(groups: Any, alpha: float = 0.5, weights: Any = None) -> Penalty:
+    """Return the sparse group lasso, Ω(β) = α‖β‖₁ + (1 − α)·Σ_g w_g‖β_g‖₂.
+
+    Parameters
+    ----------
+    groups, weights
+        As for `GroupLasso`.
+    alpha : float
+        The weight of the lasso term, in [0, 1].
+    """
+    from penopt.penalties.elastic_net import L1L2
+
+    alpha = number(alpha, "alpha", 0.0, 1.0)
+    return GroupLasso(groups, weights).scaled(1 - alpha) + L1L2(alpha, 0.0)
+
+
+def _read_groups(groups: Any) -> tuple[Array, Array]:
+    """Return all groups' columns in one vector, and the group of each entry."""
+    advice = "groups must be a list of lists of column indices, such as [[0, 1], [2, 3, 4]]"
+    try:
+        lists = [list(group) for group in groups]
+        members = np.array([index for group in lists for index in group])
+    except (TypeError, ValueError):
+        raise InputError(f"{advice}.") from None
+    sizes = [len(group) for group in lists]
+    if not sizes or 0 in sizes or members.dtype.kind not in "iu" or members.ndim != 1:
+        raise InputError(f"{advice}, and no group may be empty.")
+    if members.min() < 0:
+        raise InputError(f"{advice}; {members.min()} is negative.")
+    members, labels = members.astype(np.int64), np.repeat(np.arange(len(sizes)), sizes)
+    pairs = np.sort(labels * (members.max() + 1) + members)
+    if np.any(pairs[1:] == pairs[:-1]):
+        raise InputError(f"{advice}; a group lists the same column twice.")
+    return members, labels

@@ -1,0 +1,122 @@
+"""Trend filtering, total variation and the fused lasso."""
+
+import math
+from collections import deque
+from functools import lru_cache
+
+import numpy as np
+
+from penopt.arrays import Array, Matrix, Values
+from penopt.errors import InputError
+from penopt.face import Face
+from penopt.penalties.base import Penalty
+from penopt.penalties.combined import Composed
+from penopt.penalties.elastic_net import Lasso
+from penopt.validation import count, positive
+
+
+class TrendFilter(Composed):
+    """Trend filtering, Ω(β) = Σ |differences of β of the given order|.
+
+    Parameters
+    ----------
+    order : int
+        1 is total variation and gives constant pieces; 2 gives linear pieces, and so on.
+    """
+
+    def __init__(self, order: int = 1) -> None:
+        self.order = count(order, "order")
+        super().__init__(Lasso(), None)
+
+    def operator(self, p: int) -> Matrix:
+        if p <= self.order:
+            raise InputError(
+                f"TrendFilter({self.order}) needs more than {self.order} coefficients, not {p}."
+            )
+        return _differences(self.order, p)
+
+    def provides(self, method: str) -> bool:
+        return super().provides(method) and (self.order == 1 or method not in ("prox", "face"))
+
+    def value(self, beta: Array) -> Values:
+        return np.abs(np.diff(beta, self.order)).sum()
+
+    def prox(self, v: Array, step: Values) -> Array:
+        return _taut_string(v, step) if self.order == 1 else super().prox(v, step)
+
+    def dual_norm(self, u: Array) -> Values:
+        polynomials = self.null_space(len(u))
+        sums = u - polynomials @ (polynomials.T @ u)
+        for _ in range(self.order):  # running sums invert Dᵀ, up to sign
+            sums = np.cumsum(sums)[:-1]
+        return np.abs(sums).max()
+
+    def null_space(self, p: int) -> Array:
+        grid = np.linspace(-1.0, 1.0, p)
+        return np.linalg.qr(np.polynomial.legendre.legvander(grid, self.order - 1))[0]
+
+    def face(self, beta: Array) -> Face:
+        jumps = np.sign(np.diff(beta))
+        runs = np.concatenate([[0], np.cumsum(jumps != 0)])
+        gradient = -np.diff(jumps, prepend=0.0, append=0.0)
+        return Face(gradient, np.full(len(beta), np.inf), runs, np.bincount(runs)[runs] ** -0.5)
+
+    def formula(self, beta: str) -> str:
+        return f"‖diff({beta}, {self.order})‖₁"
+
+    def __repr__(self) -> str:
+        return f"TrendFilter({self.order})"
+
+
+def FusedLasso(fusion: float = 1.0) -> Penalty:
+    """Return the fused lasso, Ω(β) = Σ|βⱼ| + fusion·Σ|βⱼ₊₁ − βⱼ|.
+
+    Parameters
+    ----------
+    fusion : float
+        The weight of the differences beside that of the coefficients.
+    """
+    return Lasso() + positive(fusion, "fusion") * TrendFilter(1)
+
+
+@lru_cache(maxsize=8)
+def _differences(order: int, p: int) -> Matrix:
+    from scipy import sparse
+
+    stencil = [(-1.0) ** (order - k) * math.comb(order, k) for k in range(order + 1)]
+    return sparse.diags_array(stencil, offsets=range(order + 1), shape=(p - order, p), format="csr")
+
+
+def _taut_string(v: Array, step: float) -> Array:
+    """Minimize step·Σ|zᵢ₊₁ − zᵢ| + ½‖z − v‖² in linear time.
+
+    The running sum of z is the shortest path through the tube of radius ``step`` around the
+    running sum of v. Each wall keeps the convex hull of its points beyond the last bend.
+    """
+    size, mean = len(v), v.mean()
+    heights = np.cumsum(v - mean).tolist()
+    bends, sides = [0], [0.0]
+    x0, y0 = 0, 0.0
+    hulls: dict[float, deque[tuple[int, float]]] = {1.0: deque(), -1.0: deque()}
+    for x, height in enumerate(heights, 1):
+        for side in (1.0, -1.0):
+            y = height + side * step if x < size else height
+            own, other = hulls[side], hulls[-side]
+            while own:
+                x1, y1 = own[-1]
+                xb, yb = own[-2] if len(own) > 1 else (x0, y0)
+                if side * ((y1 - yb) * (x - xb) - (y - yb) * (x1 - xb)) < 0:
+                    break
+                own.pop()
+            while not own and other and other[0][0] < x:
+                x1, y1 = other[0]
+                if side * ((y - y0) * (x1 - x0) - (y1 - y0) * (x - x0)) >= 0:
+                    break
+                x0, y0 = other.popleft()
+                bends.append(x0)
+                sides.append(-side)
+            own.append((x, y))
+    # Summing each run afresh avoids the rounding of the long running sum.
+    lengths = np.diff(bends, append=size)
+    totals = np.add.reduceat(v, bends) + step * np.diff(sides, append=0.0)
+    return np.repeat(totals / lengths, lengths)

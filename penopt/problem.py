@@ -1,0 +1,298 @@
+"""The front door: a penalized regression problem, and everything that can be asked of it."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from penopt import correspondence, crosscheck, path
+from penopt.certificate import Certificate, certify
+from penopt.conic import plain
+from penopt.constraints import read_constraints
+from penopt.coordinates import Coordinates
+from penopt.correspondence import Interval
+from penopt.data import Data
+from penopt.describe import describe
+from penopt.errors import InputError, NotConvergedError
+from penopt.immutable import Immutable
+from penopt.judging import judge
+from penopt.knots import lasso_knots
+from penopt.losses import Loss, Squared
+from penopt.model import Form, Solution
+from penopt.penalties import Lasso, Penalty
+from penopt.results import Fit
+from penopt.run import DEFAULT_TOLERANCE, OutOfTime, Run
+from penopt.solving import Solver
+from penopt.uniqueness import is_unique
+from penopt.validation import count, finite_vector, positive
+
+
+class Problem(Immutable):
+    """A loss L(β, b₀) = Σ wᵢ·ℓ(yᵢ, b₀ + xᵢᵀβ) / Σ wᵢ and a penalty Ω(β), with no strength yet.
+
+    ======== ========= ===========================
+    Tikhonov ``lam``   min L + λ·Ω
+    Ivanov   ``r``     min L subject to Ω ≤ r
+    Morozov  ``delta`` min Ω subject to L ≤ δ
+    ======== ========= ===========================
+
+    Parameters
+    ----------
+    X : array_like, sparse matrix or data frame of shape (n, p)
+        Never modified. A dense X of over 500,000 entries is read in place, and changing it
+        afterwards makes later calls raise an `InputError`.
+    y : array_like of shape (n,) or (n, 1)
+    penalty : Penalty
+        The lasso by default.
+    loss : Loss
+        The squared loss by default, so that L = RSS/(2n).
+    intercept : bool
+        Whether to fit b₀, which is never penalized.
+    standardize : bool
+        Apply Ω to s∘β, with s the columns' weighted standard deviations (divisor n).
+        Coefficients and constraints stay in the data's own units.
+    sample_weight : array_like of shape (n,), optional
+    constraints : sequence
+        Of `Bounds`, `LinearConstraint`, or functions from the CVXPY variable to constraints.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        penalty: Penalty | None = None,
+        loss: Loss | None = None,
+        *,
+        intercept: bool = True,
+        standardize: bool = False,
+        sample_weight: Any = None,
+        constraints: Any = (),
+    ) -> None:
+        self.penalty = _instance(Lasso() if penalty is None else penalty, Penalty, "Lasso()")
+        self.loss = _instance(Squared() if loss is None else loss, Loss, "Squared()")
+        self.intercept = _flag(intercept, "intercept")
+        self.standardize = _flag(standardize, "standardize")
+        self.constraints = read_constraints(constraints)
+        self.data = Data(X, y, sample_weight)
+        self.loss.check_response(self.data.y)
+        self.penalty.check_size(self.data.p)
+        self.coordinates = Coordinates(
+            self.data, self.loss, self.penalty, self.constraints, self.intercept, self.standardize
+        )
+        self.model = self.coordinates.model
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The column names of X, if it was a data frame."""
+        return self.data.names
+
+    def solve(
+        self,
+        *,
+        lam: float | None = None,
+        r: float | None = None,
+        delta: float | None = None,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        time_limit: float | None = None,
+    ) -> Fit:
+        """Return a certified solution of one form.
+
+        Parameters
+        ----------
+        lam, r, delta : float
+            Exactly one: the penalty's weight, its bound (the budget t), or the bound on the loss.
+        solver : str
+            "auto" for the fastest route, "fista", or an installed CVXPY solver such as "scs" or
+            "clarabel". If it falls short others take over; ``fit.solver`` names the route.
+        tol : float
+            The largest relative duality gap accepted.
+        time_limit : float, optional
+            In seconds.
+
+        Raises
+        ------
+        InfeasibleError, UnboundedError
+            If the problem has no solution.
+        NotConvergedError
+            If no answer could be certified. Its ``fit`` is the best one found.
+        """
+        form = Form.read(lam, r, delta)
+        with self._solver(solver, tol, time_limit, form) as engine:
+            return self._fit(form, engine.solve(form), tol)
+
+    def path(
+        self,
+        *,
+        lam: Any = None,
+        r: Any = None,
+        delta: Any = None,
+        size: int = 100,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        time_limit: float | None = None,
+    ) -> path.Path:
+        """Return certified solutions at a list of ``lam``, ``r`` or ``delta``, in that order.
+
+        With none of them, ``size`` values of λ run down from ``lam_max``. The other parameters
+        are those of `solve`.
+        """
+        forms = path.read_strengths(lam, r, delta)
+        with self._solver(solver, tol, time_limit) as engine:
+            forms = forms or path.read_strengths(path.default_grid(engine, count(size, "size")))
+            assert forms is not None
+            solutions = path.trace(engine, forms)
+        return path.assemble(self.coordinates, forms, solutions, self.feature_names)
+
+    def knots(self) -> "path.Path":
+        """Return the lasso path at its knots, between which λ, r and β are linear in each other."""
+        with self._solver() as engine:
+            return self.path(lam=lasso_knots(engine))
+
+    @property
+    def lam_max(self) -> float:
+        """The least λ whose solution has the least possible Ω; infinite for ridge."""
+        with self._solver() as engine:
+            return float(engine.solve(Form("lam", math.inf)).lam)
+
+    @property
+    def r_max(self) -> float:
+        """The least Ω among the unpenalized solutions; infinite if there are none."""
+        with self._solver() as engine:
+            return correspondence.r_max(engine)
+
+    def lam_for(self, r: float) -> Interval:
+        """Return every λ that is a Lagrange multiplier of the bound Ω ≤ r."""
+        form = Form.read(r=r)
+        with self._solver() as engine:
+            return correspondence.lam_for(engine, form.value)
+
+    def r_for(self, lam: float) -> Interval:
+        """Return every r for which λ is a Lagrange multiplier of the bound Ω ≤ r."""
+        form = Form.read(lam=lam)
+        with self._solver() as engine:
+            return correspondence.r_for(engine, form.value)
+
+    def cross_check(
+        self,
+        *,
+        lam: Any = None,
+        r: Any = None,
+        solver: str = "scs",
+        tol: float = 1e-6,
+        time_limit: float | None = None,
+    ) -> crosscheck.Report:
+        """Solve three independent ways and compare: Tikhonov and Ivanov by CVXPY, and FISTA.
+
+        Parameters
+        ----------
+        lam, r : float or list of float, optional
+            By default eight values of λ below ``lam_max``.
+        solver : str
+            The CVXPY solver. Where it falls short, a second one is tried.
+        tol : float
+            The largest relative difference that counts as agreement.
+        time_limit : float, optional
+            In seconds.
+        """
+        forms, tol = path.read_strengths(lam, r), positive(tol, "tol")
+        with self._solver(time_limit=time_limit) as engine:
+            forms = forms or path.read_strengths(path.default_grid(engine, 9)[1:])
+            assert forms is not None
+            return crosscheck.cross_check(engine, forms, solver, tol)
+
+    def certify(
+        self,
+        coef: Any,
+        intercept: float = 0.0,
+        *,
+        lam: float | None = None,
+        r: float | None = None,
+        delta: float | None = None,
+        tol: float = DEFAULT_TOLERANCE,
+    ) -> Certificate:
+        """Judge anyone's answer to one form. Any optimum passes where there are many.
+
+        ``ok`` needs a relative gap and an infeasibility of at most ``tol``, and a KKT residual
+        of at most √tol / 10.
+        """
+        form, tol = Form.read(lam, r, delta), positive(tol, "tol")
+        coef = finite_vector(coef, "coef", self.data.p, "column of X")
+        intercept = float(finite_vector(np.ravel(intercept), "intercept", 1, "problem")[0])
+        with self._solver() as engine:
+            return judge(engine, self.coordinates, form, coef, intercept, tol)
+
+    def to_cvxpy(
+        self, *, lam: float | None = None, r: float | None = None, delta: float | None = None
+    ) -> plain.CvxpyModel:
+        """Return the plain CVXPY model of one form, in the data's own units."""
+        form = Form.read(lam, r, delta)
+        self.data.require_unchanged()
+        parts = (self.loss, self.penalty, self.constraints, self.intercept)
+        return plain.build(self.data, *parts, self.coordinates.deviations, form)
+
+    def __repr__(self) -> str:
+        parts = (self.loss, self.penalty, self.constraints, self.intercept, self.standardize)
+        return describe(self.data, *parts)
+
+    @contextmanager
+    def _solver(
+        self,
+        name: str = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        time_limit: float | None = None,
+        form: Form | None = None,
+    ) -> Iterator[Solver]:
+        """Start a run on unchanged data, and restate its failures in the caller's terms."""
+        engine = Solver(self.model, Run(tol, time_limit), name)
+        self.data.require_unchanged()
+        try:
+            yield engine
+        except OutOfTime:
+            raise NotConvergedError(
+                f"The work did not finish within time_limit = {time_limit:g} s. Allow more time."
+            ) from None
+        except NotConvergedError as error:
+            best, error.fit = error.fit, None if isinstance(error.fit, Solution) else error.fit
+            if isinstance(best, Solution) and len(best.coef) == self.data.p:
+                form = form or Form("lam", best.lam)
+                with np.errstate(all="ignore"):
+                    best.point = None
+                    certify(self.model, form, best, Run(tol))
+                error.fit = self._fit(form, best, tol)
+            raise
+
+    def _fit(self, form: Form, solution: Solution, tol: float) -> Fit:
+        def least_lam() -> float:
+            with self._solver(tol=tol) as engine:
+                return correspondence.least_lam(engine, solution)
+
+        def unique() -> bool | None:
+            self.data.require_unchanged()
+            return is_unique(self.model, form, solution)
+
+        proof = solution.certificate
+        return Fit(
+            *self.coordinates.to_data(solution),
+            lam=least_lam if proof else solution.lam, unique=unique if proof else None,
+            r=proof.r, loss=proof.loss, gap=proof.gap, kkt=proof.kkt,
+            form=form.kind, strength=form.value, solver=solution.route,
+            feature_names=self.feature_names, family=self.loss,
+        )  # fmt: skip
+
+
+def _instance(value: Any, kind: type, example: str) -> Any:
+    if not isinstance(value, kind):
+        raise InputError(
+            f"{kind.__name__.lower()} must be a {kind.__name__} object, such as "
+            f"penopt.{example}, not {value!r}."
+        )
+    return value
+
+
+def _flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)

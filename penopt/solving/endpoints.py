@@ -1,0 +1,226 @@
+"""The two ends of the frontier: the ceiling at λ = 0 and the floor at λ ≥ lam_max."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from penopt.arrays import Array
+from penopt.certificate import bound_violation, certify
+from penopt.constraints import Bounds
+from penopt.design import Design
+from penopt.errors import InfeasibleError, NotConvergedError, UnboundedError
+from penopt.linalg import null_basis
+from penopt.losses import Squared
+from penopt.model import Form, Model, Solution
+from penopt.penalties.base import Term
+from penopt.penalties.elastic_net import L1L2
+from penopt.solving import existence, frontier, routes, unpenalized
+
+if TYPE_CHECKING:
+    from penopt.solving.solver import Solver
+
+
+def _once(compute: Callable[["Solver"], Any]) -> Callable[["Solver"], Any]:
+    """Keep a result on the model. A fresh solver finds it, so no earlier solve affects it."""
+
+    @wraps(compute)
+    def cached(solver: "Solver") -> Any:
+        model = solver.model
+        key = f"{compute.__name__} at tol {solver.run.tol}"
+        if key not in model.cache:
+            model.cache[key] = compute(type(solver)(model, solver.run.afresh()))
+        return model.cache[key]
+
+    return cached
+
+
+@_once
+def ceiling(solver: "Solver") -> Solution:
+    """Return the minimizer of the loss alone that has the least Ω."""
+    return unpenalized.solve(solver)
+
+
+@_once
+def floor(solver: "Solver") -> Solution:
+    """Return the solution of least Ω, with lam_max as its λ."""
+    model, penalty = solver.model, solver.model.penalty
+    if penalty.built_in and not model.constraints:
+        null = null_fit(solver)
+        point = model.evaluate(null)
+        if model.loss.smooth:
+            if np.all(np.abs(point.gradient) <= model.gradient_rounding(null) * model.spreads):
+                return null
+            if penalty.provides("dual_norm"):
+                return replace(null, lam=float(penalty.dual_norm(-point.gradient)))
+        if (reached := _climb(solver, 0.0)) is None:
+            return replace(null, lam=math.inf)
+        return replace(null, lam=frontier.edge(solver, reached, -1))
+    least, anchor = least_penalty(solver)
+    if (reached := _climb(solver, least)) is not None:
+        return replace(reached, lam=frontier.edge(solver, reached, -1))
+    return replace(_limit_fit(solver, least, anchor), lam=math.inf)
+
+
+@_once
+def null_fit(solver: "Solver") -> Solution:
+    """Minimize the loss over the directions that a built-in penalty ignores."""
+    model, basis = solver.model, solver.model.null_space
+    if basis.shape[1] == 0 and model.loss.quadratic:
+        solution = model.start()
+        certificate = certify(_on_columns(model, np.zeros((model.n, 1))), Form("lam", 0.0),
+                              Solution(np.zeros(1)), solver.run)  # fmt: skip
+        return replace(solution, route="closed form", certificate=certificate)
+    if basis.shape[1] == 0:
+        basis = np.zeros((model.p, 1))
+    part = solver.about(_on_columns(model, model.design.predict(basis.T).T))
+    inner = unpenalized.minimize_loss(part)[0]
+    certificate = replace(inner.certificate, r=0.0)
+    return Solution(basis @ inner.coef, inner.intercept, route=inner.route, certificate=certificate)
+
+
+@_once
+def least_penalty(solver: "Solver") -> tuple[float, Array]:
+    """Return the least Ω that the constraints allow, and a point that has it."""
+    model = solver.model
+    if model.penalty.built_in and existence.admits_zero(model):
+        return 0.0, np.zeros(model.p)
+    point = _settle(solver, np.zeros(model.p))
+    value = float(model.penalty.value(point))
+    vanishes = abs(value) <= 1e-12 * model.typical_penalty
+    return 0.0 if vanishes else value, point
+
+
+def beyond_frontier(solver: "Solver", form: Form) -> Solution | None:
+    """Answer the bounds that can be seen at once to lie at or past an end."""
+    model, plain = solver.model, solver.model.penalty.built_in
+    if form.kind == "r":
+        if form.value == math.inf:
+            return ceiling(solver)
+        low = form.value <= 0 or not plain or not existence.admits_zero(model)
+        return tight_solution(solver, form) if low and (plain or form.value <= 0) else None
+    if form.value <= model.least_loss:
+        return slack_solution(solver, form) or _unreachable(form, model.least_loss)
+    if form.value == math.inf or plain and not model.constraints:
+        if form.value == math.inf or null_fit(solver).certificate.loss <= form.value:
+            return floor(solver)
+    return None
+
+
+def tight_solution(solver: "Solver", form: Form) -> Solution | None:
+    """Return the floor if the bound calls for it; raise if r is below the least Ω."""
+    model = solver.model
+    try:
+        least, point = least_penalty(solver)
+    except UnboundedError:
+        return None
+    if form.kind == "delta":
+        return floor(solver) if floor(solver).certificate.loss <= form.value else None
+    slack = 0.0 if model.penalty.built_in and least == 0 else 4 * model.penalty_rounding(point)
+    if form.value < least - slack - 1e-12 * abs(least):
+        raise InfeasibleError(
+            f"r = {form.value:.10g} is out of reach: the least feasible r is {least:.10g}. "
+            "Raise r to at least that" + (", or relax the constraints." if least else ".")
+        )
+    return floor(solver) if form.value <= least + slack else None
+
+
+def slack_solution(solver: "Solver", form: Form) -> Solution | None:
+    """Return the ceiling if the bound calls for it; raise if δ is below the least loss."""
+    try:
+        top = ceiling(solver)
+    except UnboundedError:
+        return None
+    loss, value = top.certificate.loss, top.certificate.r
+    violation = bound_violation(solver.model, form, top.coef, loss, value)
+    if form.kind == "r":
+        return top if violation <= 1e-13 else None
+    if violation > solver.run.tol:
+        _unreachable(form, loss)
+    return top if form.value <= loss + 1e-15 * abs(loss) else None
+
+
+def _unreachable(form: Form, least: float) -> Any:
+    raise InfeasibleError(
+        f"delta = {form.value:.10g} is out of reach: the least reachable loss is {least:.10g}. "
+        "Raise delta to at least that."
+    )
+
+
+def _on_columns(model: Model, columns: Array) -> Model:
+    design = Design(columns, model.design.shares)
+    return model.replaced(design=design, penalty=L1L2(0.0, 1.0))
+
+
+def _climb(solver: "Solver", least: float) -> Solution | None:
+    """Raise λ until Ω is least. Return None if Ω only fades towards that, as ridge's does."""
+    model = solver.model
+    lam, solution, first = model.typical_lam, None, None
+    for _ in range(40):
+        solution = solver.penalized(lam, solution)
+        excess = solution.certificate.r - least
+        first = first or max(excess, model.typical_penalty * 1e-3)
+        noise = 4 * model.penalty_rounding(solution.coef) + 1e-13 * first
+        if excess <= noise:
+            return solution
+        if excess <= 1e4 * noise:
+            return None
+        lam *= 4
+    return None
+
+
+def _settle(solver: "Solver", point: Array) -> Array:
+    """Repeat the prox of Ω plus the constraints until it stops: a minimizer near the point."""
+    from scipy import sparse
+
+    model = solver.model
+    size = float(np.abs(model.typical_coef).max())
+    identity = sparse.eye_array(model.p, format="csc")
+    design = Design(identity if model.p > 150 else identity.toarray(), 1 / model.p)
+    lam = size**2 / model.typical_penalty
+    for count in range(60):
+        near = Model(design, point, Squared(), model.penalty, model.constraints, False)
+        near.scales = near.scales._replace(loss=size**2 / 2, gradient=size, response=size)
+        solver.run.scratch["distrust prox"] = True
+        form = Form("lam", lam * 10.0 ** min(count, 3))
+        moved = routes.finish(near, form, Solution(point), solver.run).coef
+        if count and np.abs(moved - point).max() <= 1e-13 * (size + np.abs(point).max()):
+            return moved
+        point = moved
+    raise UnboundedError(
+        "The penalty attains no least value, so lam_max does not exist. Give lam or r explicitly."
+    )
+
+
+def _limit_fit(solver: "Solver", least: float, anchor: Array) -> Solution:
+    """Minimize the loss over the minimizers of Ω, which no finite λ reaches."""
+    model, size = solver.model, np.abs(solver.model.typical_coef).max()
+    flat = model.null_space
+    if not model.penalty.built_in:  # probe for the directions in which the minimizers extend
+        flat, probes = np.zeros((model.p, 0)), np.random.default_rng(0)
+        while flat.shape[1] < model.p:
+            spread = _settle(solver, anchor + size * probes.normal(size=model.p)) - anchor
+            spread -= flat @ (flat.T @ spread)
+            if (length := np.linalg.norm(spread)) <= 1e-7 * size:
+                break
+            flat = np.column_stack([flat, spread / length])
+    terms = [Term(Bounds(anchor, anchor))]
+    if flat.shape[1]:
+        across = null_basis(flat.T).T
+        terms = [Term(Bounds(across @ anchor, across @ anchor), across), *model.constraints]
+    pinned = solver.about(model.replaced(constraints=terms, penalty=L1L2(0.0, 1.0)))
+    solution = pinned.penalized(0.0, Solution(anchor, model.start().intercept))
+    value = float(model.penalty.value(solution.coef))
+    solution = replace(
+        solution, multipliers=None, certificate=replace(solution.certificate, r=value)
+    )
+    if value > least + 1e-10 * (abs(least) + model.typical_penalty):
+        raise NotConvergedError(
+            "The penalty's least value is reached only as lam → ∞, on a set that is not flat. "
+            "State that set as a constraint, or use a slightly larger r.",
+            solution,
+        )
+    return solution

@@ -1,0 +1,103 @@
+"""Whether a solution exists at all: feasible constraints, and a loss that cannot run off."""
+
+import numpy as np
+
+from penopt.arrays import Array, side_by_side, times
+from penopt.conic import scaled
+from penopt.errors import InfeasibleError, UnboundedError
+from penopt.model import Model, Solution
+from penopt.penalties.base import coordinate_basis
+from penopt.run import Run
+
+
+def admits_zero(model: Model) -> bool:
+    return all(atom.built_in and atom.admits_zero() for atom, _ in model.constraints)
+
+
+def require_feasible(model: Model, run: Run) -> None:
+    if "feasible" not in model.cache:
+        only_bounds = all(atom.built_in and matrix is None for atom, matrix in model.constraints)
+        model.cache["feasible"] = (
+            only_bounds or admits_zero(model) or scaled.is_feasible(model, run)
+        )
+    if not model.cache["feasible"]:
+        raise InfeasibleError(
+            "No coefficients satisfy all the constraints at once. Drop or widen one of them."
+        )
+
+
+def require_minimizer(model: Model, solution: Solution, run: Run) -> None:
+    """Raise an UnboundedError if the loss falls forever along a direction that Ω ignores.
+
+    A solver then drifts until some row's curvature vanishes, so only such answers are examined.
+    """
+    signs = model.loss.escape_directions(model.y)
+    if signs is None:
+        return
+    curvature = model.loss.curvature(model.y, model.evaluate(solution).eta, 1.0)
+    if solution.certificate and curvature.min() > 1e-7:
+        return
+    require_no_escape(model, solution, run)
+
+
+def require_no_escape(model: Model, solution: Solution, run: Run) -> None:
+    signs = model.loss.escape_directions(model.y)
+    penalized = solution.lam > 0
+    key = f"escapes, penalized: {penalized}"
+    if signs is not None and key not in model.cache:
+        free = _ignored_directions(model) if penalized else None
+        model.cache[key] = _escapes(model, signs, free, run)
+    if model.cache.get(key):
+        where = "the intercept and the unpenalized coefficients" if penalized else "the columns"
+        remedy = "Penalize those coefficients" if penalized else "Use lam > 0 or a finite r"
+        raise UnboundedError(
+            f"No minimizer exists: {where} separate the data, so the loss keeps falling as the "
+            f"coefficients grow. {remedy}, and make sure that y takes more than one value."
+        )
+
+
+def _ignored_directions(model: Model) -> Array:
+    if model.penalty.built_in or model.penalty.provides("null_space"):
+        return model.null_space
+    value, base = model.penalty.value, model.typical_coef
+    far = 1e3 * np.abs(base).max() * np.eye(model.p)
+    level = value(base) + model.penalty_rounding(base)
+    return coordinate_basis(np.array([max(value(base + d), value(base - d)) <= level for d in far]))
+
+
+def _escapes(model: Model, signs: Array, free: Array | None, run: Run) -> bool:
+    """Maximize Σ signᵢ·ηᵢ over directions with 0 ≤ signᵢ·ηᵢ ≤ 1, and ηᵢ = 0 where the sign is 0."""
+    from scipy import sparse
+    from scipy.optimize import LinearConstraint, milp
+
+    basis = (
+        sparse.diags_array(1 / model.spreads)
+        if free is None
+        else times(free, 1 / model.spreads.max())
+    )
+    if basis.shape[1] == 0:
+        return model.intercept and abs(signs.sum()) == model.n
+    ones = np.full((model.n, 1), float(model.intercept))
+    eta = side_by_side([model.design.explicit()[0] @ basis, ones])
+    rules = [LinearConstraint(eta, np.minimum(signs, 0), np.maximum(signs, 0))]
+    for atom, matrix in model.constraints:
+        if atom.built_in:
+            rows = sparse.csr_array(basis if matrix is None else matrix @ basis)
+            rows = side_by_side([rows, np.zeros((rows.shape[0], 1))])
+            lower = np.where(np.isfinite(atom.lower), 0.0, -np.inf)
+            rules.append(
+                LinearConstraint(rows, lower, np.where(np.isfinite(atom.upper), 0, np.inf))
+            )
+    seconds = {"time_limit": max(min(run.seconds_left, 1e9), 1e-3)}
+    result = milp(-(signs @ eta), constraints=rules, bounds=(-np.inf, np.inf), options=seconds)
+    run.check_time()
+    if result.x is None or -result.fun < 0.5:  # any such direction scales up to a sum of 1
+        return False
+    far = 1e6 * (basis @ result.x[:-1])
+    for atom, matrix in model.constraints:
+        if not atom.built_in:
+            image = far if matrix is None else matrix @ far
+            outside = image - model.prox(atom, len(image), run)(image, 1.0)
+            if np.abs(outside).max() > 1e-4 * np.abs(image).max():
+                return False
+    return True

@@ -1,0 +1,70 @@
+"""The routes to an uncertified answer. Each ends with the exact finish."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from penopt.conic import scaled
+from penopt.model import Form, Model, Solution
+from penopt.native import fista, newton
+from penopt.native.splitting import Splitting
+from penopt.run import Run
+
+# Enough to reveal the solution's face; the finish supplies the remaining digits.
+_FIRST_ACCURACY = 1e-6
+
+
+def follow(route: str, run: Run, model: Model, form: Form, start: Solution) -> Solution:
+    """Solve by one route: "newton", "fista", "splitting" or the name of a CVXPY solver.
+
+    The result solves the Tikhonov problem at its own λ. For the other forms that λ may be an
+    estimate, which the search along the frontier then corrects.
+    """
+    if route == "splitting":
+        return Splitting(model, form.value, run).solve(start, 0.0, finish=True)
+    if route == "newton" or (route == "fista" and not model.direct):
+        return finish(model, form, start, run)
+    if route == "fista":
+        rough = fista.solve(model, form, start, run, _FIRST_ACCURACY, 1000)
+    else:
+        accuracy = _FIRST_ACCURACY if route == "SCS" and model.penalty.built_in else 1e-9
+        answer = scaled.solve(model, form, route, accuracy, run)
+        if answer is None:  # such as a bound on the loss that these columns cannot meet
+            lam = {"lam": form.value, "r": start.lam or model.typical_lam, "delta": 0.0}[form.kind]
+            return finish(model, Form("lam", lam), start, run)
+        rough = _onto_face(model, answer, run)
+    if form.kind != "lam" and not 1e-9 * model.typical_lam < rough.lam < math.inf:
+        rough = replace(rough, lam=0.0 if rough.lam < math.inf else model.typical_lam)
+        if not is_lasso_ball(model, form):
+            return rough
+    exact = finish(model, form, rough, run)
+    exact.route = f"{rough.route} + {exact.route}"
+    return exact
+
+
+def finish(model: Model, form: Form, start: Solution, run: Run) -> Solution:
+    if is_lasso_ball(model, form):
+        return newton.solve_lasso_ball(model, form.value, start, run)
+    lam = form.value if form.kind == "lam" else start.lam or 0.1 * model.typical_lam
+    if model.direct:
+        return newton.solve(model, lam, start, run)
+    return Splitting(model, lam, run).solve(start, 0.0, finish=True)
+
+
+def is_lasso_ball(model: Model, form: Form) -> bool:
+    """Tell whether this Ivanov problem has its own exact solver."""
+    if form.kind != "r" or not (model.direct and model.loss.quadratic and model.suits_gram):
+        return False
+    weights = model.penalty.l1_l2()
+    return weights is not None and not np.count_nonzero(weights[1])
+
+
+def _onto_face(model: Model, rough: Solution, run: Run) -> Solution:
+    """Take one proximal step, because conic solvers return no exact zeros."""
+    if not (model.direct and model.penalty.built_in and 0 < rough.lam < math.inf):
+        return rough
+    steps = model.penalty_steps
+    trial = rough.coef - steps * model.evaluate(rough).gradient
+    kept = model.penalty.prox(trial, steps * rough.lam) != 0
+    return replace(rough, coef=rough.coef * kept, point=None)

@@ -1,0 +1,129 @@
+"""Pick routes, certify what they return, and fall back until an answer is proved."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from penopt import cvx
+from penopt.certificate import certify
+from penopt.errors import InputError, NotConvergedError, UnboundedError
+from penopt.model import Form, Model, Solution
+from penopt.native import ridge
+from penopt.run import OutOfTime, Run
+from penopt.solving import endpoints, existence, frontier, routes
+from penopt.solving.working_set import WorkingSet
+
+
+class Solver:
+    """Certified solves of one model within one run, which share a working set.
+
+    A NotConvergedError raised here carries a `Solution`; the front door turns it into a fit.
+    """
+
+    def __init__(self, model: Model, run: Run, name: str = "auto") -> None:
+        self.model, self.run = model, run
+        native = {"auto": "newton", "fista": "fista"}
+        self.route = native.get(str(name).lower()) or cvx.solver_name(name)
+        self.working_set = WorkingSet(model, run)
+
+    def about(self, model: Model) -> "Solver":
+        """Return a solver for an auxiliary model within the same run."""
+        return Solver(model, self.run)
+
+    def solve(self, form: Form, start: Solution | None = None) -> Solution:
+        """Return a certified solution of any form."""
+        try:
+            existence.require_feasible(self.model, self.run)
+            if form.kind == "lam":
+                if form.value in (0, math.inf):
+                    return (endpoints.floor if form.value else endpoints.ceiling)(self)
+                return self.penalized(form.value, start, self.route)
+            return endpoints.beyond_frontier(self, form) or self._bounded(form, start)
+        except OutOfTime:
+            raise NotConvergedError(
+                f"No certified answer at {form} within time_limit = {self.run.time_limit:g} s. "
+                "Allow more time; the error's .fit is the latest iterate.",
+                self.working_set.latest or self.model.start(),
+            ) from None
+
+    def penalized(self, lam: float, start: Solution | None, first: str = "newton") -> Solution:
+        """Return a certified Tikhonov solution, by the route ``first`` if that can prove one."""
+        model, form = self.model, Form("lam", lam)
+        start = best = start or model.start()
+        tried: list[Solution] = []
+        for route in self._fallbacks(first, lam):
+            solution = self._attempt(route, form, start if route != "splitting" else best, first)
+            if solution is None:
+                continue
+            existence.require_minimizer(model, solution, self.run)
+            if solution.certificate:
+                return solution
+            tried.append(solution)
+            best = min(tried, key=lambda each: np.nan_to_num(each.certificate.kkt, nan=np.inf))
+        if self.run.scratch.get("status") == "unbounded" and not model.penalty.built_in:
+            raise UnboundedError(
+                f"The objective falls without limit at {form}. Bound the penalty from below, "
+                "or add constraints."
+            )
+        raise self.failure(form, best)
+
+    def failure(self, form: Form, best: Solution) -> NotConvergedError:
+        found = "" if best.certificate is None else f" The best is {best.certificate}."
+        return NotConvergedError(
+            f"No solver reached a certified answer at {form} with tol = {self.run.tol:g}.{found} "
+            "Rescale the columns (standardize=True) or raise tol; the error's .fit is that answer.",
+            best,
+        )
+
+    def _bounded(self, form: Form, start: Solution | None) -> Solution:
+        """Solve the Ivanov or Morozov form: directly if the route can, then along the frontier."""
+        model, route, hint = self.model, self.route, start or self.model.start()
+        if route == "newton" and form.kind == "r" and ridge.applies(model):
+            route = "svd"
+        direct = {
+            "newton": form.kind == "r" and routes.is_lasso_ball(self.working_set.sample(), form),
+            "fista": form.kind == "r" and model.direct,
+        }.get(route, True)
+        label = None
+        if direct and (solution := self._attempt(route, form, hint, route)) is not None:
+            if solution.certificate and solution.lam > 0:
+                existence.require_minimizer(model, solution, self.run)
+                return solution
+            hint, label = solution, solution.route
+            if solution.lam == 0 and (slack := endpoints.slack_solution(self, form)):
+                return slack
+        solution = frontier.search(self, form, hint, self.route if label is None else "newton")
+        if label and solution.lam not in (0, math.inf):
+            solution.route = label
+        return solution
+
+    def _fallbacks(self, first: str, lam: float) -> list[str]:
+        chain = [first, "newton"]
+        if first == "newton" and lam > 0 and ridge.applies(self.model):
+            wide, small = self.model.p > self.model.n, self.model.design.entries <= 20_000
+            chain.insert(0 if wide or small else 2, "svd")
+        if self.model.direct:
+            chain.append("splitting")
+        return list(dict.fromkeys([*chain, "CLARABEL", "SCS"]))
+
+    def _attempt(self, route: str, form: Form, start: Solution, asked: str) -> Solution | None:
+        """Follow one route and judge its answer; return None if it broke down."""
+        model = self.model
+        if route not in ("svd", "newton", asked) and not model.penalty.built_in:
+            self.run.scratch["distrust prox"] = True  # the user's prox may be what failed
+        try:
+            with np.errstate(all="ignore"):  # the certificate catches what overflows
+                if route == "svd":
+                    solution = ridge.solve(model, form)
+                else:
+                    inner = partial(routes.follow, route, self.run)
+                    solution = self.working_set.solve(inner, form, start)
+                certify(model, form, solution, self.run)
+        except (FloatingPointError, np.linalg.LinAlgError, NotConvergedError):
+            return None
+        except InputError:
+            if route == asked:
+                raise
+            return None
+        return solution
