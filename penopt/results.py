@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from penopt.arrays import Array
+from penopt.display import Displayed, html_table, html_text
 from penopt.errors import InputError
 from penopt.immutable import Immutable
 from penopt.losses import Loss
@@ -13,7 +14,7 @@ from penopt.tables import data_frame, text_table
 from penopt.validation import feature_names, real_matrix, require_finite
 
 
-class Fit(Immutable):
+class Fit(Immutable, Displayed):
     """A certified solution, in the data's own units.
 
     Attributes
@@ -101,17 +102,26 @@ class Fit(Immutable):
         return data_frame({"coef": self.coef}, labels(self.feature_names, len(self.coef)))
 
     def __repr__(self) -> str:
+        summary, rows = self._overview()
+        return f"{summary}\n{text_table(['feature', 'coef'], rows)}"
+
+    def _repr_html_(self) -> str:
+        summary, rows = self._overview()
+        return html_text(summary) + html_table(["feature", "coef"], rows)
+
+    def _overview(self) -> tuple[str, list[list[str]]]:
         names, shown = labels(self.feature_names, len(self.coef)), np.flatnonzero(self.coef)
         rows = [["intercept", f"{self.intercept:.8g}"]]
         rows += [[names[j], f"{self.coef[j]:.8g}"] for j in shown[:30]]
+        if len(shown) > 30:
+            rows.append([f"… and {len(shown) - 30} more", ""])
         summary = (
             f"Fit at {self.form} = {self.strength:.8g}: r = {self.r:.8g}, loss = {self.loss:.8g}, "
             f"{len(shown)} of {len(names)} coefficients non-zero\n"
             f"{'' if self.is_global else 'A local solution. '}"
-            f"Relative gap {self.gap:.1e}, KKT residual {self.kkt:.1e}, by {self.solver}\n"
+            f"Relative gap {self.gap:.1e}, KKT residual {self.kkt:.1e}, by {self.solver}"
         )
-        more = f"\n… and {len(shown) - 30} more" if len(shown) > 30 else ""
-        return summary + text_table(["feature", "coef"], rows) + more
+        return summary, rows
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_deferred": {"lam": self.lam, "unique": self.unique}}
