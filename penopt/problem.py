@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from penopt.run import DEFAULT_TOLERANCE, OutOfTime, Run
 from penopt.solving import Solver
 from penopt.uniqueness import is_unique
 from penopt.validation import count, finite_vector, positive
+
+if TYPE_CHECKING:
+    from penopt.selection import CrossValidation
 
 
 class Problem(Immutable):
@@ -202,6 +205,56 @@ class Problem(Immutable):
             forms = forms or path.read_strengths(path.default_grid(engine, 9)[1:])
             assert forms is not None
             return crosscheck.cross_check(engine, forms, solver, tol)
+
+    def cross_validate(
+        self,
+        cv: Any = 5,
+        *,
+        over: str | None = None,
+        lam: Any = None,
+        r: Any = None,
+        size: int = 100,
+        rule: str = "min",
+        groups: Any = None,
+        n_jobs: int | None = None,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        time_limit: float | None = None,
+    ) -> "CrossValidation":
+        """Choose λ or r by the loss on held-out rows. The result's ``best`` is a `Fit`.
+
+        Centring and scaling are learnt from each fold's training rows alone.
+
+        Parameters
+        ----------
+        cv : int, "loo", splitter or iterable
+            A number of unshuffled folds (stratified for the logistic loss), leave-one-out, a
+            splitter such as `WalkForward` or scikit-learn's, or pairs of row indices.
+        over : {"lam", "r"}, optional
+            The strength that all folds share: "lam" unless a grid ``r`` is given.
+        lam, r : list of float, optional
+            The grid. By default that of ``path(size=size)``, or the values of Ω along it.
+        rule : {"min", "1se"}
+            The least mean loss, or the most regularized fit within a standard error of it.
+        groups : array_like of shape (n,), optional
+            Rows with the same label stay in the same fold.
+        n_jobs : int, optional
+            The number of joblib workers. ``joblib.parallel_config`` applies too.
+        solver, tol, time_limit
+            As in `solve`. The time limit holds for each fold.
+        """
+        from penopt.selection import folds
+
+        over, forms = folds.read_choices(over, lam, r, rule, n_jobs), path.read_strengths(lam, r)
+        options: dict[str, Any] = {"solver": solver, "tol": tol, "time_limit": time_limit}
+        if forms:
+            grid = np.array([form.value for form in forms])
+        elif over == "r":
+            grid = np.unique(self.path(size=size, **options).r)
+        else:
+            with self._solver(solver, tol, time_limit) as engine:
+                grid = path.default_grid(engine, count(size, "size"))
+        return folds.cross_validate(self, cv, groups, over, grid, rule, n_jobs, options)
 
     def certify(
         self,
