@@ -1,0 +1,267 @@
+"""Problems in the scaling of other libraries and texts.
+
+Each function returns a `Problem` whose ``lam`` and ``r`` are that source's own numbers, and
+takes the source's own arguments. Below, RSS is the weighted residual sum of squares.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from penopt.arrays import Array, dense
+from penopt.constraints import Bounds
+from penopt.data import Data
+from penopt.errors import InputError
+from penopt.losses import Logistic, Loss, Poisson, Squared
+from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
+from penopt.problem import Problem
+from penopt.validation import (
+    finite_vector,
+    number,
+    real_array,
+    real_matrix,
+    require_length,
+    weight_vector,
+)
+
+__all__ = [
+    "glmnet",
+    "kinlay",
+    "lasso2",
+    "sklearn_elastic_net",
+    "sklearn_lasso",
+    "sklearn_logistic",
+    "sklearn_ridge",
+    "thesis_elastic_net",
+    "thesis_lasso",
+    "thesis_ridge",
+]
+
+_FAMILIES: dict[str, Loss] = {"gaussian": Squared(), "binomial": Logistic(), "poisson": Poisson()}
+
+
+def glmnet(
+    X: Any,
+    y: Any,
+    alpha: float = 1,
+    family: str = "gaussian",
+    standardize: bool = True,
+    intercept: bool = True,
+    weights: Any = None,
+    penalty_factor: Any = None,
+    lower: Any = None,
+    upper: Any = None,
+) -> Problem:
+    """Return glmnet's problem, L + λ·Σ fⱼ(α|sⱼβⱼ| + (1 − α)(sⱼβⱼ)²/(2·s_y)).
+
+    L is RSS/(2Σw) or the mean negative log-likelihood. glmnet scales a gaussian y to unit
+    variance, which leaves s_y, its standard deviation, under the ridge term. Without an
+    intercept s_y is the root mean square of y, and for the other families it is 1.
+
+    Parameters
+    ----------
+    X, y
+        As for `Problem`. A binomial y has any two labels; the later in sort order counts as 1.
+    alpha : float
+        The mixing weight: 1 is the lasso.
+    family : {"gaussian", "binomial", "poisson"}
+    standardize : bool
+        Whether sⱼ is the column's standard deviation (divisor n) or 1.
+    intercept : bool
+    weights : array_like, optional
+        One per row.
+    penalty_factor : array_like, optional
+        One per column. They are rescaled to sum to p, which gives f. As in glmnet, a column
+        that is constant or has an infinite factor is left out: its coefficient is 0.
+    lower, upper : float or array_like, optional
+        glmnet's ``lower.limits`` (at most 0) and ``upper.limits`` (at least 0).
+    """
+    if not isinstance(family, str) or family not in _FAMILIES:
+        raise InputError(f"family must be one of {', '.join(_FAMILIES)}, not {family!r}.")
+    alpha = number(alpha, "alpha", 0.0, 1.0)
+    data = Data(X, _two_classes(y) if family == "binomial" else y, weights)
+    factors, excluded = _penalty_factors(penalty_factor, data.p)
+    if not intercept or factors is not None:  # otherwise a constant column gets 0 anyway
+        excluded = excluded | np.ravel(dense(data.X.max(axis=0)) == dense(data.X.min(axis=0)))
+
+    penalty: Penalty = Lasso(factors) if alpha == 1 else ElasticNet(alpha, factors)
+    if family == "gaussian" and alpha < 1:
+        penalty = (1 - alpha) / _response_scale(data, intercept) * Ridge(factors)
+        if alpha > 0:
+            penalty = alpha * Lasso(factors) + penalty
+
+    constraints = [] if lower is None and upper is None else [Bounds(lower, upper)]
+    if constraints and not constraints[0].admits_zero():
+        raise InputError(
+            "glmnet needs lower ≤ 0 ≤ upper. For other limits pass Bounds to a Problem."
+        )
+    if excluded.any():
+        room = np.where(excluded, 0.0, np.inf)
+        constraints.append(Bounds(0.0 - room, room))
+    return Problem(
+        X, data.y, penalty, _FAMILIES[family], intercept=intercept, standardize=standardize,
+        sample_weight=weights, constraints=constraints,
+    )  # fmt: skip
+
+
+def sklearn_lasso(
+    X: Any, y: Any, *, fit_intercept: bool = True, sample_weight: Any = None, positive: bool = False
+) -> Problem:
+    """Return the problem of scikit-learn's ``Lasso``, RSS/(2Σw) + λ‖β‖₁; λ is its ``alpha``."""
+    return _sklearn(X, y, Lasso(), Squared(), fit_intercept, sample_weight, positive)
+
+
+def sklearn_elastic_net(
+    X: Any,
+    y: Any,
+    l1_ratio: float = 0.5,
+    *,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    positive: bool = False,
+) -> Problem:
+    """Return the problem of scikit-learn's ``ElasticNet``; λ is its ``alpha``.
+
+    The objective is RSS/(2Σw) + λ(l1_ratio·‖β‖₁ + (1 − l1_ratio)·‖β‖²/2).
+    """
+    penalty = ElasticNet(number(l1_ratio, "l1_ratio", 0.0, 1.0))
+    return _sklearn(X, y, penalty, Squared(), fit_intercept, sample_weight, positive)
+
+
+def sklearn_ridge(
+    X: Any, y: Any, *, fit_intercept: bool = True, sample_weight: Any = None, positive: bool = False
+) -> Problem:
+    """Return the problem of scikit-learn's ``Ridge``, RSS + λ‖β‖²; λ is its ``alpha``."""
+    loss = 2 * _total_weight(X, sample_weight) * Squared()
+    return _sklearn(X, y, 2 * Ridge(), loss, fit_intercept, sample_weight, positive)
+
+
+def sklearn_logistic(
+    X: Any, y: Any, l1_ratio: float = 0.0, *, fit_intercept: bool = True, sample_weight: Any = None
+) -> Problem:
+    """Return the problem of scikit-learn's binary ``LogisticRegression``; λ is 1/C.
+
+    The objective is Σ wᵢ·logloss + λ(l1_ratio·‖β‖₁ + (1 − l1_ratio)·‖β‖²/2). y has any two
+    labels; the later in sort order counts as 1. The liblinear solver also penalizes the
+    intercept, and so solves another problem.
+    """
+    penalty = ElasticNet(number(l1_ratio, "l1_ratio", 0.0, 1.0))
+    loss = _total_weight(X, sample_weight) * Logistic()
+    return _sklearn(X, _two_classes(y), penalty, loss, fit_intercept, sample_weight, False)
+
+
+def lasso2(X: Any, y: Any, *, standardize: bool = True, absolute_t: bool = False) -> Problem:
+    """Return the problem of lasso2's ``l1ce``: minimize RSS/2 subject to Σ|sⱼβⱼ| ≤ t.
+
+    ``r`` is its ``bound`` and ``lam`` its ``Lagrangian``.
+
+    Parameters
+    ----------
+    X, y
+        As for `Problem`.
+    standardize : bool
+        Whether sⱼ is the column's standard deviation, with divisor n − 1, or 1.
+    absolute_t : bool
+        Whether r is t itself. By default r = t/t₀, where t₀ is the least Σ|sⱼβⱼ| of a
+        least-squares fit. The loss is then divided by t₀ too, so that λ keeps its meaning.
+    """
+    n = _total_weight(X, None)
+    if standardize and n < 2:
+        raise InputError("A standard deviation with divisor n − 1 needs at least two rows.")
+    penalty = math.sqrt(n / (n - 1)) * Lasso() if standardize else Lasso()
+    absolute = Problem(X, y, penalty, n * Squared(), standardize=standardize)
+    if absolute_t:
+        return absolute
+    full = absolute.r_max
+    if full == 0:
+        raise InputError(
+            "Every least-squares coefficient is 0, so a relative bound has no meaning. "
+            "Pass absolute_t=True."
+        )
+    return Problem(X, y, penalty / full, absolute.loss / full, standardize=standardize)
+
+
+def kinlay(X: Any, y: Any, alpha: float = 1.0, *, intercept: bool = True) -> Problem:
+    """Return Kinlay's problem at one α in [0, 1], RSS/n + λ·Σ(α|βⱼ| + (1 − α)βⱼ²/2).
+
+    `generalized_regression` has the same scaling, and takes α outside [0, 1] as well.
+    """
+    alpha = number(alpha, "alpha (for other values use generalized_regression)", 0.0, 1.0)
+    return Problem(X, y, ElasticNet(alpha), 2 * Squared(), intercept=intercept)
+
+
+def thesis_ridge(X: Any, y: Any, *, intercept: bool = True, standardize: bool = False) -> Problem:
+    """Return the thesis's ridge, RSS + λ·Σβⱼ², whose constraint is Σβⱼ² ≤ r."""
+    loss = 2 * _total_weight(X, None) * Squared()
+    return Problem(X, y, 2 * Ridge(), loss, intercept=intercept, standardize=standardize)
+
+
+def thesis_lasso(X: Any, y: Any, *, intercept: bool = True, standardize: bool = False) -> Problem:
+    """Return the thesis's lasso, RSS/2 + λ·Σ|βⱼ|, whose constraint is Σ|βⱼ| ≤ r."""
+    return thesis_elastic_net(X, y, 0.0, intercept=intercept, standardize=standardize)
+
+
+def thesis_elastic_net(
+    X: Any, y: Any, rho: float = 0.5, *, intercept: bool = True, standardize: bool = False
+) -> Problem:
+    """Return the thesis's elastic net, RSS/2 + λ·Σ(ρβⱼ² + (1 − ρ)|βⱼ|).
+
+    ρ weights the ridge term. At ρ = 1 this is `thesis_ridge` at 2λ.
+    """
+    rho = number(rho, "rho", 0.0, 1.0)
+    penalty = (1 + rho) * ElasticNet((1 - rho) / (1 + rho))
+    loss = _total_weight(X, None) * Squared()
+    return Problem(X, y, penalty, loss, intercept=intercept, standardize=standardize)
+
+
+def _sklearn(
+    X: Any, y: Any, penalty: Penalty, loss: Loss, intercept: bool, weights: Any, positive: bool
+) -> Problem:
+    limits = [Bounds(lower=0.0)] if positive else []
+    return Problem(
+        X, y, penalty, loss, intercept=intercept, sample_weight=weights, constraints=limits
+    )
+
+
+def _total_weight(X: Any, weights: Any) -> float:
+    """Return the factor that turns a mean over rows into a sum."""
+    if weights is None:
+        return real_matrix(X).shape[0]
+    return float(weight_vector(weights, "sample_weight").sum()) or 1.0  # Problem refuses zeros
+
+
+def _two_classes(y: Any) -> Array:
+    labels = np.asarray(y)
+    if labels.dtype.kind != "U" and not all(isinstance(label, str) for label in labels.flat):
+        labels = finite_vector(y, "y")
+    classes = np.unique(labels)
+    if len(classes) != 2:
+        raise InputError(f"y must hold exactly two classes, but it holds {len(classes)}.")
+    return (labels == classes[1]).astype(float)
+
+
+def _penalty_factors(given: Any, p: int) -> tuple[Array | None, Array]:
+    """Return the factors as glmnet rescales them, and the columns that they exclude."""
+    if given is None:
+        return None, np.zeros(p, dtype=bool)
+    raw = real_array(given, "penalty_factor")
+    factors = weight_vector(np.where(raw == np.inf, 1.0, raw), "penalty_factor")
+    require_length(factors, "penalty_factor", p)
+    if not factors.any():
+        raise InputError("Every penalty_factor is zero. At least one must be positive.")
+    return factors * (p / factors.sum()), np.ravel(raw == np.inf)
+
+
+def _response_scale(data: Data, intercept: bool) -> float:
+    y = data.y
+    if intercept:
+        y = y - y[0 if data.weights is None else data.weights.argmax()]  # a constant becomes 0
+        y = y - np.average(y, weights=data.weights)
+    scale = math.sqrt(np.average(y**2, weights=data.weights))
+    if scale == 0:
+        raise InputError(
+            "y is constant, and glmnet divides its ridge term by the spread of y. "
+            "Use alpha=1, or a Problem with ElasticNet."
+        )
+    return scale
