@@ -137,14 +137,19 @@ def labels(names: tuple[str, ...] | None, p: int) -> list[str]:
     return [f"x{j}" for j in range(p)] if names is None else list(names)
 
 
+def in_order(frame: Any, names: tuple[str, ...]) -> Any:
+    """Select a data frame's columns by name."""
+    by_name = {str(label): label for label in frame.columns}
+    if missing := [name for name in names if name not in by_name]:
+        raise InputError(f"X lacks the column(s) {missing[:10]}, which the fit uses. Add them.")
+    return frame[[by_name[name] for name in names]]
+
+
 def matched_columns(X: Any, names: tuple[str, ...] | None, p: int) -> Any:
     """Return new data as a checked matrix whose columns are those of the training data."""
     given = feature_names(X)
     if names is not None and given is not None and given != names:
-        by_name = dict(zip(given, X.columns, strict=True))
-        if missing := [name for name in names if name not in by_name]:
-            raise InputError(f"X lacks the column(s) {missing[:10]}, which the fit uses. Add them.")
-        X, given = X[[by_name[name] for name in names]], names
+        X, given = in_order(X, names), names
     matrix = real_matrix(X)
     if matrix.shape[1] != p:
         raise InputError(f"X has {matrix.shape[1]} columns, but the fit has {p} coefficients.")

@@ -15,10 +15,9 @@ LARGEST_VALUE = 1e100
 
 def feature_names(X: Any) -> tuple[str, ...] | None:
     """Return the column names of a data frame, or None for anything else."""
-    columns = getattr(X, "columns", None)
-    if columns is None:
+    if not _is_frame(X):
         return None
-    names = tuple(str(name) for name in columns)
+    names = tuple(str(name) for name in X.columns)
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise InputError(f"X has several columns named {repeated!r}. Give each its own name.")
@@ -27,8 +26,8 @@ def feature_names(X: Any) -> tuple[str, ...] | None:
 
 def real_array(values: Any, name: str) -> Array:
     """Convert to float64 without copying where possible. NaN and infinity pass."""
-    if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+    if type(values) is not np.ndarray:
+        values = _unwrapped(values, name)
     try:
         array = np.asarray(dense(values))
     except (ValueError, TypeError) as error:
@@ -149,6 +148,47 @@ def count(value: Any, name: str, least: int = 1) -> int:
 def read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array
+
+
+def _is_frame(values: Any) -> bool:
+    # Asks the type: a pandas Series answers to its labels, and a lazy frame would do work.
+    return hasattr(type(values), "columns") and not hasattr(type(values), "collect")
+
+
+def _unwrapped(values: Any, name: str) -> Any:
+    """Deal with the containers that NumPy would misread, or load whole without a word."""
+    kind = type(values)
+    library = kind.__module__.partition(".")[0]
+    if isinstance(values, np.ma.MaskedArray):
+        return values.astype(float).filled(np.nan)
+    if hasattr(kind, "__dask_graph__"):
+        raise InputError(
+            f"{name} is a Dask collection, which would be loaded whole. Reduce tall data with "
+            f"penopt.compress(X, y, penalty), or pass {name}.compute() if it fits in memory."
+        )
+    if library == "polars" and hasattr(kind, "collect"):
+        raise InputError(f"{name} is a lazy frame. Pass {name}.collect().")
+    if library not in ("pandas", "polars") or not hasattr(kind, "dtypes"):
+        return values
+    if not _is_frame(values):
+        return values.to_numpy(float, na_value=np.nan) if values.dtype.kind in "fiub" else values
+    # Converting first would turn Polars dates, and pandas categories of numbers, into numbers.
+    types = list(values.dtypes)
+    for dtype in dict.fromkeys(types):
+        if library == "polars":
+            usable = dtype.is_numeric() or str(dtype) == "Boolean"
+        else:
+            usable = dtype.kind in "fiubc" or str(dtype) == "object"
+        if not usable:
+            label = str(values.columns[[str(each) for each in types].index(str(dtype))])
+            raise InputError(
+                f"Column {label!r} of {name} holds {dtype} values, not real numbers. Drop it, or "
+                "encode it: text and categories as dummy columns, dates as elapsed time."
+            )
+    if library == "polars":
+        return values.cast(float).to_numpy()
+    plain = all(dtype.kind in "fiub" for dtype in set(types))
+    return values.to_numpy(float, na_value=np.nan) if plain else values
 
 
 def _place(position: tuple[Any, ...], names: tuple[str, ...] | None) -> str:

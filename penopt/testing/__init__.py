@@ -1,0 +1,18 @@
+"""Referee a penalty or a solver, from pytest or any other runner."""
+
+from penopt.testing.cases import Case, hard_cases
+from penopt.testing.optimality import assert_optimal
+from penopt.testing.penalty_checks import check_penalty
+from penopt.testing.planting import planted
+from penopt.testing.scorecard import Score, Scorecard, check_solver
+
+__all__ = [
+    "Case",
+    "Score",
+    "Scorecard",
+    "assert_optimal",
+    "check_penalty",
+    "check_solver",
+    "hard_cases",
+    "planted",
+]

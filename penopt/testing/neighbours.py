@@ -1,0 +1,166 @@
+"""The problems that a solver is apt to solve in place of the one that was meant."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penopt.arrays import Array, side_by_side, times
+from penopt.errors import InputError
+from penopt.model import Form
+from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
+from penopt.penalties.combined import Composed
+from penopt.penalties.elastic_net import L1L2
+from penopt.problem import Problem
+
+
+class Neighbour(NamedTuple):
+    """A cause, and the problem and answer that are optimal together if it is the true one."""
+
+    cause: str
+    problem: Problem
+    form: Form
+    coef: Array
+    intercept: float
+
+
+def neighbours(meant: Neighbour) -> Iterator[Neighbour]:
+    for family in (_strengths, _intercepts, _scalings, _objectives):
+        with suppress(InputError):  # this mistake cannot be made on this problem
+            yield from family(meant)
+
+
+def _strengths(meant: Neighbour) -> Iterator[Neighbour]:
+    (kind, value), n = meant.form, _rows(meant.problem)
+    counts = [("n", float(n))]
+    if (weights := meant.problem.data.weights) is not None and n == len(weights):
+        counts.append(("Σw", float(weights.sum())))
+    factors = [("2", 2.0)]
+    for name, total in counts:
+        factors += [(name, total), (f"2{name}", 2 * total), (f"({name}/2)", total / 2)]
+    for name, factor in factors if kind != "r" else factors[:1]:
+        size = name if name == "2" else f"{name.strip('()')} = {factor:g}"
+        divided = f"{kind}/({name})" if name[0] == "2" and name != "2" else f"{kind}/{name}"
+        for formula, other in ((f"{name}·{kind}", value * factor), (divided, value / factor)):
+            cause = (
+                f"{kind} is off by a factor of {size}. The answer is optimal at {formula} = "
+                f"{other:.8g}, so the solver scales its loss or its penalty differently."
+            )
+            yield meant._replace(cause=cause, form=Form(kind, other))
+    if kind == "lam":
+        cause = "the penalty was ignored. The answer is optimal at lam = 0."
+        yield meant._replace(cause=cause, form=Form(kind, 0.0))
+
+
+def _intercepts(meant: Neighbour) -> Iterator[Neighbour]:
+    problem, data = meant.problem, meant.problem.data
+    flipped = _changed(problem, intercept=not problem.intercept)
+    if not problem.intercept:
+        cause = "an intercept was fitted, or the data was centred, but the problem has none."
+        if meant.intercept:
+            yield meant._replace(cause=cause, problem=flipped)
+        yield _with_best_intercept(meant._replace(cause=cause, problem=flipped))
+        return
+    cause = "the intercept is missing. The answer is optimal for intercept=False."
+    yield meant._replace(cause=cause, problem=flipped)
+    state = "wrong" if meant.intercept else "missing"
+    cause = (
+        f"the intercept is {state}, while the coefficients are optimal. After a solve on centred "
+        "data, map the intercept back."
+    )
+    yield _with_best_intercept(meant._replace(cause=cause))
+    if problem.constraints:
+        return
+    scale = _deviations(problem) if problem.standardize else np.ones(data.p)
+    X = side_by_side([times(data.X, 1 / scale), np.ones((data.n, 1))])
+    for penalty in _covering_one_more(problem.penalty, data.p):
+        with suppress(InputError):
+            yield Neighbour(
+                "the intercept is penalized. The answer is optimal if a column of ones is "
+                "penalized like the others.",
+                _changed(problem, X=X, penalty=penalty, intercept=False, standardize=False),
+                meant.form, np.append(meant.coef * scale, meant.intercept), 0.0,
+            )  # fmt: skip
+
+
+def _scalings(meant: Neighbour) -> Iterator[Neighbour]:
+    problem, n = meant.problem, _rows(meant.problem)
+    cause = (
+        f"the columns were {'not ' * problem.standardize}standardized. The answer is optimal for "
+        f"standardize={not problem.standardize}."
+    )
+    flipped = _changed(problem, standardize=not problem.standardize)
+    yield meant._replace(cause=cause, problem=flipped)
+    deviations = _deviations(problem)
+    cause = "the columns were standardized, and the coefficients were left on that scale."
+    standardized = problem if problem.standardize else flipped
+    yield _with_best_intercept(Neighbour(cause, standardized, meant.form, meant.coef / deviations, 0))
+    if problem.constraints or n == 1:
+        return
+    for how, factor in (("with the divisor n − 1", n / (n - 1)), ("to unit length", n)):
+        scale = deviations * np.sqrt(factor)
+        yield meant._replace(
+            cause=f"the columns were standardized {how}.",
+            problem=_changed(problem, X=times(problem.data.X, 1 / scale), standardize=False),
+            coef=meant.coef * scale,
+        )
+
+
+def _objectives(meant: Neighbour) -> Iterator[Neighbour]:
+    problem = meant.problem
+    if (weights := problem.penalty.l1_l2()) is not None:
+        l1, l2 = weights
+        cause = (
+            "the mixing weight is reversed. The answer is optimal with the weights of the L1 and "
+            "ridge terms exchanged: penopt's alpha multiplies the L1 term."
+        )
+        yield meant._replace(cause=cause, problem=_changed(problem, penalty=L1L2(l2, l1)))
+        if np.any(l1) and np.any(l2):
+            cause = "the ridge term lacks its ½. The answer is optimal with that term doubled."
+            yield meant._replace(cause=cause, problem=_changed(problem, penalty=L1L2(l1, 2 * l2)))
+    if problem.data.weights is not None and _rows(problem) == problem.data.n:
+        cause = "the sample weights were ignored. The answer is optimal without them."
+        yield meant._replace(cause=cause, problem=_changed(problem, sample_weight=None))
+
+
+def _covering_one_more(penalty: Penalty, p: int) -> Iterator[Penalty]:
+    """Yield the ways in which a penalty might be extended to an intercept in last place."""
+    yield penalty
+    if isinstance(penalty, ElasticNet):
+        if penalty.weights is not None:
+            yield ElasticNet(penalty.alpha, np.append(penalty.weights, 1.0))
+        return
+    last = np.eye(1, p + 1, p)[0]
+    from scipy import sparse
+
+    for extra in (Lasso(last), Ridge(last)):
+        yield Composed(penalty, sparse.eye_array(p, p + 1, format="csr")) + extra
+
+
+def _with_best_intercept(neighbour: Neighbour) -> Neighbour:
+    form = neighbour.form
+    fit = neighbour.problem.solve(**{form.kind: form.value})
+    if not neighbour.problem.intercept:
+        return neighbour._replace(intercept=0.0)
+    data = neighbour.problem.data
+    offset = np.average(data.X @ (fit.coef - neighbour.coef), weights=data.weights)
+    return neighbour._replace(intercept=fit.intercept + float(offset))
+
+
+def _deviations(problem: Problem) -> Array:
+    scale = _changed(problem, standardize=True).coordinates.scale
+    assert scale is not None
+    return scale
+
+
+def _rows(problem: Problem) -> int:
+    """The number of observations, which a compressed problem no longer holds."""
+    return getattr(problem, "rows", problem.data.n)
+
+
+def _changed(problem: Problem, **changes: Any) -> Problem:
+    names = ("penalty", "loss", "intercept", "standardize", "constraints")
+    settings = {name: getattr(problem, name) for name in names}
+    data = {"X": problem.data.X, "y": problem.data.y, "sample_weight": problem.data.weights}
+    return Problem(**(settings | data | changes))

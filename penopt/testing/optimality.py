@@ -1,0 +1,123 @@
+"""Assert that an answer is optimal, and say what went wrong if it is not."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from penopt.arrays import Array
+from penopt.certificate import Certificate
+from penopt.errors import InputError, PenoptError
+from penopt.model import Form
+from penopt.problem import Problem
+from penopt.results import Fit, labels
+from penopt.run import DEFAULT_TOLERANCE
+from penopt.tables import text_table
+from penopt.testing.neighbours import Neighbour, neighbours
+from penopt.validation import finite_vector
+
+# A solver with the wrong convention has seldom converged fully either. So a neighbouring problem
+# explains an answer that is this near its optimum, and this many times nearer than to the true one.
+_NEAR, _NEARER = 1e-5, 1e3
+
+
+def assert_optimal(
+    problem: Problem,
+    coef: Any,
+    intercept: float = 0.0,
+    *,
+    lam: float | None = None,
+    r: float | None = None,
+    delta: float | None = None,
+    tol: float = DEFAULT_TOLERANCE,
+) -> Certificate:
+    """Pass if an answer solves one form of a problem. Any optimum passes where there are many.
+
+    Parameters
+    ----------
+    problem : Problem
+    coef, intercept
+        The answer, in the data's own units.
+    lam, r, delta : float
+        Exactly one: min L + λ·Ω, min L subject to Ω ≤ r, or min Ω subject to L ≤ δ.
+    tol : float
+        The largest relative gap, as in `Problem.certify`.
+
+    Raises
+    ------
+    AssertionError
+        With the gap, the worst coordinates and the likely cause.
+    """
+    __tracebackhide__ = True
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a penopt.Problem, not {type(problem).__name__}.")
+    form = Form.read(lam, r, delta)
+    try:
+        coef, intercept = read_answer(problem, coef, intercept)
+    except InputError as error:
+        raise AssertionError(f"The answer cannot be optimal: {error}") from None
+    answer = Neighbour("", problem, form, coef, intercept)
+    certificate = certified(answer, tol)
+    if certificate.ok:
+        return certificate
+    best = problem.solve(**{form.kind: form.value})
+    raise AssertionError(
+        f"At {form} the answer is {certificate} (tol = {tol:g}).\n"
+        f"Likely cause: {likely_cause(answer, certificate)}\n"
+        f"{_worst_coordinates(answer, best)}"
+    )
+
+
+def read_answer(problem: Problem, coef: Any, intercept: Any) -> tuple[Array, float]:
+    coef = finite_vector(coef, "coef", problem.data.p, "column of X")
+    return coef, float(finite_vector(np.ravel(intercept), "intercept", 1, "problem")[0])
+
+
+def certified(answer: Neighbour, tol: float = DEFAULT_TOLERANCE) -> Certificate:
+    strength: dict[str, Any] = {answer.form.kind: answer.form.value}
+    return answer.problem.certify(answer.coef, answer.intercept, tol=tol, **strength)
+
+
+def likely_cause(answer: Neighbour, certificate: Certificate) -> str:
+    """Name the neighbouring problem that a failed answer solves, if there is one."""
+    limit, matches = min(_NEAR, _distance(certificate) / _NEARER), []
+    with suppress(PenoptError):
+        for neighbour in neighbours(answer):
+            with suppress(PenoptError):  # a neighbour without a solution explains nothing
+                if (distance := _distance(certified(neighbour))) <= limit:
+                    matches.append((max(distance, 1e-13), neighbour))
+    if matches:
+        nearest = min(matches, key=lambda match: match[0])[1]
+        if answer.coef.any() or nearest.form == answer.form:
+            return nearest.cause
+    if not answer.coef.any():
+        return (
+            "the solve has not converged, or the penalty is far too strong, as when lam is off "
+            "by a factor of n. Every coefficient is zero."
+        )
+    if certificate.infeasibility > certificate.gap:
+        return "the solve has not converged. The answer breaks a constraint or the bound."
+    return "the solve has not converged. The answer solves no neighbouring problem either."
+
+
+def _distance(certificate: Certificate) -> float:
+    """Combine the measures on the scale of the gap, which is quadratic in the KKT residual."""
+    measures = np.array([certificate.gap, certificate.kkt**2, certificate.infeasibility])
+    return math.inf if np.isnan(measures).any() else float(measures.max())
+
+
+def _worst_coordinates(answer: Neighbour, best: Fit) -> str:
+    """List the coefficients whose errors move the predictions most."""
+    problem, errors = answer.problem, np.abs(answer.coef - best.coef)
+    scale = problem.coordinates.scale
+    effects = errors * problem.model.spreads * (1.0 if scale is None else scale)
+    names = labels(problem.feature_names, len(errors))
+    worst = np.argsort(-effects)[:5]
+    entries = [(names[j], answer.coef[j], best.coef[j]) for j in worst if errors[j]]
+    if answer.intercept != best.intercept:
+        entries.append(("intercept", answer.intercept, best.intercept))
+    rows = [[name, f"{own:.8g}", f"{true:.8g}", f"{own - true:.1e}"] for name, own, true in entries]
+    against = "the optimum" if best.unique else "one optimum (there may be others)"
+    table = text_table(["feature", "given", "optimal", "error"], rows)
+    return f"Worst coordinates, against {against}:\n{table}"

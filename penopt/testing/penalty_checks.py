@@ -1,0 +1,134 @@
+"""Test every method of a penalty against its CVXPY expression."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from penopt.errors import InputError, NotConvergedError
+from penopt.penalties import Penalty
+from penopt.testing.laws import Fault, Laws
+from penopt.testing.oracle import Oracle, Probe
+from penopt.validation import count
+
+LARGEST_P = 200
+# In this order, because the laws of later methods lean on earlier ones having passed.
+_METHODS = (
+    "value", "l1_l2", "prox", "blocks", "project", "null_space", "conjugate", "dual_norm", "face",
+)  # fmt: skip
+_SHRINK_ATTEMPTS = 40
+
+
+def check_penalty(penalty: Penalty, p: int, *, seed: int = 0) -> tuple[str, ...]:
+    """Test each method that a penalty defines against conic solves of its ``expr``.
+
+    Parameters
+    ----------
+    penalty : Penalty
+        A convex one.
+    p : int
+        The number of coefficients, at most 200. A small one gives short counterexamples.
+    seed : int
+        Chooses the test points.
+
+    Returns
+    -------
+    tuple of str
+        The methods that were tested.
+
+    Raises
+    ------
+    AssertionError
+        With a small counterexample, if a method is off by more than one part in a million,
+        gives NaN, raises, or changes its argument.
+    NotConvergedError
+        If the expression could not be solved accurately enough to judge a method.
+    """
+    __tracebackhide__ = True
+    if not isinstance(penalty, Penalty) or not penalty.convex:
+        raise InputError(
+            f"check_penalty needs a convex Penalty, such as penopt.Custom(expr, prox), not "
+            f"{penalty!r}."
+        )
+    if count(p, "p") > LARGEST_P:
+        raise InputError(f"p must be at most {LARGEST_P}, not {p}. Test a smaller instance.")
+    penalty.check_size(p)
+    try:
+        return tuple(_check(penalty, p, np.random.default_rng(count(seed, "seed", 0))))
+    except Fault as fault:
+        raise AssertionError(f"{penalty!r} fails with p = {p}: {fault}") from None
+
+
+def _check(penalty: Penalty, p: int, rng: np.random.Generator) -> Iterator[str]:
+    laws = Laws(penalty, Oracle(penalty.expr, p))
+    probes = laws.oracle.probes(rng, rounds=4)
+    yield from _check_methods(laws, probes)
+    if penalty.degree is not None:
+        _enforce(laws.degree, probes[:6])
+        yield "degree"
+    if penalty.provides("restrict"):
+        _enforce(laws.signs, probes[:6])
+        index = np.sort(rng.permutation(p)[: (p + 1) // 2])
+        padding = np.eye(p)[:, index]
+        oracle = Oracle(lambda beta: penalty.expr(padding @ beta), len(index))
+        _check_part(f"restrict({index.tolist()})", penalty.restrict(index), oracle, rng)
+        yield "restrict"
+    if penalty.provides("terms"):
+        _enforce(laws.terms, probes[:6])
+        for atom, matrix in penalty.terms(p):
+            if atom is not penalty:
+                oracle = Oracle(atom.expr, p if matrix is None else matrix.shape[0])
+                _check_part(f"its term {atom!r}", atom, oracle, rng)
+        yield "terms"
+
+
+def _check_methods(laws: Laws, probes: list[Probe]) -> list[str]:
+    methods = [method for method in _METHODS if laws.penalty.provides(method)]
+    if "prox" not in methods and "blocks" in methods:
+        methods.remove("blocks")
+    for method in methods:
+        _enforce(getattr(laws, method), probes[:10] if method in ("dual_norm", "face") else probes)
+        if method == "null_space":
+            _enforce(laws.whole_null_space, probes[1:2])
+    return methods
+
+
+def _check_part(label: str, part: Penalty, oracle: Oracle, rng: np.random.Generator) -> None:
+    laws, probes = Laws(part, oracle), oracle.probes(rng, rounds=1)
+    try:
+        _enforce(laws.expr, probes[1:3])
+        _check_methods(laws, probes)
+    except Fault as fault:
+        raise Fault(f"in {label}, {fault}") from None
+
+
+def _enforce(law: Callable[[Probe], None], probes: list[Probe]) -> None:
+    """Apply a law to each probe. It does not pass unless half of them could be judged."""
+    undecided = 0
+    for probe in probes:
+        try:
+            law(probe)
+        except NotConvergedError:
+            undecided += 1
+        except Fault as fault:
+            raise _shrunk(law, probe, fault) from None
+    if 2 * undecided > len(probes):
+        raise NotConvergedError(
+            f"The expression could not be solved accurately at {undecided} of {len(probes)} test "
+            f"points, so {law.__name__} was not judged. Rescale it, or try a smaller p."
+        )
+
+
+def _shrunk(law: Callable[[Probe], None], probe: Probe, fault: Fault) -> Fault:
+    """Simplify a failing probe for as long as it still fails."""
+    pieces = np.array_split(np.arange(len(probe.v)), min(len(probe.v), _SHRINK_ATTEMPTS))
+    for piece in [*reversed(pieces), None]:
+        v = np.round(probe.v) + 0.0 if piece is None else probe.v.copy()
+        if piece is not None:
+            v[piece] = 0.0
+        try:
+            with suppress(NotConvergedError):
+                law(Probe(v, probe.step))
+        except Fault as simpler:
+            probe, fault = Probe(v, probe.step), simpler
+    return fault
