@@ -1,0 +1,8 @@
+"""Run the command as ``python -m penopt``."""
+
+import sys
+
+from penopt.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,196 @@
+"""What each subcommand does. Each takes the parsed options and returns an `Outcome`."""
+
+import dataclasses
+import enum
+import os
+import sys
+from argparse import Namespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import penopt as po
+from penopt import strict_json
+from penopt.cli.problems import build_problem
+from penopt.cli.reading import Request, Table, read_table
+from penopt.cli.reading.table import listing
+from penopt.errors import InputError
+from penopt.results import labels
+from penopt.tables import text_table
+
+_WIDEST_PATH = 12  # coefficients in the text table of a path
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    DISAGREE = 1
+    BAD_INPUT = 2
+    INCONCLUSIVE = 3
+    FAULT = 70
+    INTERRUPTED = 130  # 128 + SIGINT, as shells report it
+    CLOSED_PIPE = 141  # 128 + SIGPIPE
+
+
+class Outcome(NamedTuple):
+    text: str
+    fields: dict[str, Any]  # for --json
+    status: Status = Status.OK
+
+
+def check(options: Namespace) -> Outcome:
+    problem = _problem(options)
+    report = problem.cross_check(**_pick(options, "lam", "r", "solver", "tol", "time_limit"))
+    outcome = _reported(report)
+    return outcome._replace(text=f"{problem}\n\n{outcome.text}")
+
+
+def fit(options: Namespace) -> Outcome:
+    problem = _problem(options)
+    found = problem.solve(**_solve_arguments(options))
+    fields = _solution(found, problem) | _pick(found, "solver")
+    quality = [f"Relative gap {found.gap:.1e}, KKT residual {found.kkt:.1e}, by {found.solver}"]
+    if not found.is_global:
+        quality.append("This is a local solution; a better one may exist.")
+    if found.unique is False:
+        quality.append("Other coefficients are optimal too.")
+    text = [str(problem), "", _strengths(found), *quality, "", _coefficients(fields)]
+    return Outcome("\n".join(text), fields)
+
+
+def path(options: Namespace) -> Outcome:
+    problem = _problem(options)
+    if options.knots:
+        if (options.solver, options.tol, options.time_limit) != ("auto", 1e-10, None):
+            raise InputError("--knots is exact, and takes no --solver, --tol or --time-limit.")
+        found = problem.knots()
+    else:
+        size = {} if options.size is None else {"size": options.size}
+        found = problem.path(**_solve_arguments(options), **size)
+    names = labels(problem.feature_names, problem.data.p)
+    fields = _pick(found, "lam", "r", "loss", "gap", "intercept")
+    columns = _pick(found, "lam", "r", "loss") | {"non-zero": np.count_nonzero(found.coef, axis=1)}
+    header, values = list(columns), list(columns.values())
+    closing = f"{len(found)} fits, largest relative gap {found.gap.max():.1e}."
+    if len(names) <= _WIDEST_PATH:
+        header, values = [*header, "intercept", *names], [*values, found.intercept, *found.coef.T]
+    else:
+        closing += " --json gives the coefficients."
+    rows = [[f"{value:.6g}" for value in row] for row in np.column_stack(values)]
+    return Outcome(
+        f"{problem}\n\n{text_table(header, rows, 0)}\n{closing}",
+        fields | {"coef": dict(zip(names, found.coef.T, strict=True))},
+    )
+
+
+def generalized(options: Namespace) -> Outcome:
+    if options.select != "cv" and (len(options.lam) > 1 or options.folds is not None):
+        raise InputError("--folds, or more than one --lam, needs --select cv.")
+    table = _table(options)
+    found = po.generalized_regression(
+        table, table.y, options.lam, options.alpha,
+        cv=5 if options.folds is None else options.folds,
+        **_pick(options, "intercept", "select", "solver"),
+    )  # fmt: skip
+    names = "intercept", "alpha", "lam", "r", "objective", "lower_bound", "is_global", "alpha_range"
+    fields = {"coef": dict(zip(table.names, found.coef, strict=True))} | _pick(found, *names)
+    if not options.cross_check:
+        return Outcome(str(found), fields)
+    text, report, status = _reported(found.cross_check())
+    return Outcome(f"{found}\n\n{text}", fields | {"cross_check": report}, status)
+
+
+def export(options: Namespace) -> Outcome:
+    files = options.file, options.output
+    if all(map(os.path.exists, files)) and os.path.samefile(*files):
+        raise InputError("--output names the data file, which would be lost. Name another file.")
+    problem = _problem(options)
+    fixture = po.export(problem, options.output, **_solve_arguments(options))
+    return Outcome(
+        f"Wrote {options.output}: {_strengths(fixture)}",
+        {"output": options.output} | _solution(fixture, problem),
+    )
+
+
+def verify(options: Namespace) -> Outcome:
+    fixture = po.load_fixture(options.fixture)
+    coef, intercept = _answer(options, fixture.problem)
+    verdict = fixture.verify(coef, intercept, tol=options.tol)
+    fields = _pick(verdict, "ok", "gap", "kkt", "infeasibility", "loss", "r")
+    if verdict:
+        return Outcome(f"The answer is {verdict}.", fields | {"diagnosis": None})
+    diagnosis = fixture.diagnose(coef, intercept, tol=options.tol)
+    return Outcome(diagnosis, fields | {"diagnosis": diagnosis}, Status.DISAGREE)
+
+
+def _reported(report: po.Report) -> Outcome:
+    rows = [row._asdict() for row in report.rows]
+    fields = _pick(report, "ok", "verdict", "tol", "methods") | {"rows": rows}
+    statuses = {"agree": Status.OK, "disagree": Status.DISAGREE}
+    return Outcome(str(report), fields, statuses.get(report.verdict, Status.INCONCLUSIVE))
+
+
+def _answer(options: Namespace, problem: po.Problem) -> tuple[Any, Any]:
+    """Return the coefficients, in the columns' order, and the intercept."""
+    if (options.answer is None) == (options.coef is None):
+        raise InputError("Give the answer once: as a JSON file, or with --coef and --intercept.")
+    answer = {"coef": options.coef} if options.answer is None else strict_json.load(options.answer)
+    if isinstance(answer, list):
+        answer = {"coef": answer}
+    if not isinstance(answer, dict) or "coef" not in answer:
+        raise InputError('The answer needs a field "coef", as in {"coef": [1, 0], "intercept": 2}.')
+    if options.intercept is not None and "intercept" in answer:
+        raise InputError("The answer's file has an intercept already. Leave --intercept out.")
+    coef, intercept = answer["coef"], answer.get("intercept", options.intercept)
+    if intercept is None and problem.intercept:
+        raise InputError('The problem has an intercept. Give it as "intercept" or --intercept.')
+    if isinstance(coef, dict):
+        names = labels(problem.feature_names, problem.data.p)
+        if odd := sorted(coef.keys() ^ set(names)):
+            raise InputError(
+                f"The answer and the fixture differ in the names {listing(odd)}. Name every "
+                "column of the fixture and no other, or give a list."
+            )
+        coef = [coef[name] for name in names]
+    return coef, 0.0 if intercept is None else intercept
+
+
+def _table(options: Namespace) -> Table:
+    request = Request(**_pick(options, *(field.name for field in dataclasses.fields(Request))))
+    table = read_table(options.file, request)
+    for note in table.notes:
+        print(f"penopt: note: {note}", file=sys.stderr)
+    return table
+
+
+def _problem(options: Namespace) -> po.Problem:
+    return build_problem(_table(options), options)
+
+
+def _pick(source: Any, *names: str) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names}
+
+
+def _solve_arguments(options: Namespace) -> dict[str, Any]:
+    return _pick(options, "lam", "r", "delta", "solver", "tol", "time_limit")
+
+
+def _solution(found: Any, problem: po.Problem) -> dict[str, Any]:
+    coef = dict(zip(labels(problem.feature_names, problem.data.p), found.coef, strict=True))
+    names = "intercept", "lam", "r", "loss", "form", "strength", "gap", "kkt", "unique", "is_global"
+    return {"coef": coef} | _pick(found, *names) | {"n": problem.data.n}
+
+
+def _strengths(found: Any) -> str:
+    lam = "no lam selects this fit" if np.isnan(found.lam) else f"lam = {found.lam:.8g}"
+    reached = f"{lam}, r = {found.r:.8g}, loss = {found.loss:.8g}"
+    if found.form == "lam" and found.lam < found.strength:
+        reached += f" (the least lam with the same fit as {found.strength:.8g})"
+    return reached
+
+
+def _coefficients(fields: dict[str, Any]) -> str:
+    coef = fields["coef"]
+    shown = [item for item in coef.items() if item[1] or len(coef) <= 50]
+    rows = [[name, f"{value:.8g}"] for name, value in [("intercept", fields["intercept"]), *shown]]
+    hidden = len(coef) - len(shown)
+    return text_table(["feature", "coef"], rows) + f"\nThe other {hidden} are 0." * bool(hidden)

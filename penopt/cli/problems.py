@@ -1,0 +1,180 @@
+"""From the command's options to a Problem.
+
+A penalty, loss or convention is a function whose parameters are named after the options that it
+takes. So an option that would have no effect is refused, not ignored.
+"""
+
+import inspect
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import penopt as po
+from penopt import conventions
+from penopt.cli.reading import Table
+from penopt.cli.reading.table import find_column
+from penopt.errors import InputError
+from penopt.validation import number
+
+PENALTIES: dict[str, Callable[..., po.Penalty]] = {
+    "lasso": lambda penalty_weights=None: po.Lasso(penalty_weights),
+    "ridge": lambda penalty_weights=None: po.Ridge(penalty_weights),
+    "elastic-net": lambda alpha=0.5, penalty_weights=None: po.ElasticNet(alpha, penalty_weights),
+    "group-lasso": lambda group, penalty_weights=None: po.GroupLasso(group, penalty_weights),
+    "sparse-group-lasso": lambda group, alpha=0.5, penalty_weights=None: po.SparseGroupLasso(
+        group, alpha, penalty_weights
+    ),
+    "slope": lambda penalty_weights: po.Slope(penalty_weights),
+    "linf": lambda: po.LInf(),
+    "lq": lambda q: po.Lq(q),
+    "trend-filter": lambda order=1: po.TrendFilter(order),
+    "fused-lasso": lambda fusion=1.0: po.FusedLasso(fusion),
+    "l0": lambda: po.L0(),
+}
+
+LOSSES: dict[str, Callable[..., po.Loss]] = {
+    "squared": lambda: po.Squared(),
+    "logistic": lambda: po.Logistic(),
+    "poisson": lambda: po.Poisson(),
+    "huber": lambda huber_delta=1.0: po.Huber(huber_delta),
+    "quantile": lambda tau=0.5: po.Quantile(tau),
+    "square-root": lambda: po.SquareRoot(),
+}
+
+_MIXTURES = ("lasso", "ridge", "elastic-net")
+_FAMILIES = {"squared": "gaussian", "logistic": "binomial", "poisson": "poisson"}
+# The options that shape a problem. Each is None unless given.
+_OPTIONS = (
+    "penalty", "loss", "alpha", "rho", "q", "order", "fusion", "group", "penalty_weights",
+    "huber_delta", "tau", "standardize", "intercept", "weights", "lower", "upper", "absolute_t",
+)  # fmt: skip
+
+
+def build_problem(table: Table, options: Namespace) -> po.Problem:
+    given = {name: value for name in _OPTIONS if (value := getattr(options, name)) is not None}
+    if "weights" in given:
+        given["weights"] = table.weights
+    if "group" in given:
+        given["group"] = [
+            [find_column(table.columns, name, "--group") for name in group]
+            for group in given["group"]
+        ]
+    for name in {"lower", "upper"} & given.keys():
+        given[name] = given[name][0] if len(given[name]) == 1 else given[name]
+    label = f"--convention {options.convention}"
+    return _call(CONVENTIONS[options.convention], label, given, table)
+
+
+def _call(build: Callable[..., Any], label: str, given: dict[str, Any], *first: Any) -> Any:
+    parameters = list(inspect.signature(build).parameters.values())[len(first) :]
+    named = {each.name: each for each in parameters if each.kind != each.VAR_KEYWORD}
+    if len(named) == len(parameters) and (stray := sorted(given.keys() - named.keys())):
+        flag = _flag(stray[0] if given[stray[0]] is not False else f"no_{stray[0]}")
+        takes = ", ".join(map(_flag, named)) or "no options"
+        raise InputError(f"{flag} has no effect with {label}, which takes {takes}.")
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in given:
+            raise InputError(f"{label} needs {_flag(name)}.")
+    return build(*first, **given)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _penopt(
+    table: Table, penalty: str = "lasso", loss: str = "squared", standardize: bool = False,
+    intercept: bool = True, weights: Any = None, lower: Any = None, upper: Any = None,
+    **parameters: Any,
+) -> po.Problem:  # fmt: skip
+    of_loss = {name: parameters.pop(name) for name in ("huber_delta", "tau") if name in parameters}
+    return po.Problem(
+        table, table.y, _call(PENALTIES[penalty], f"--penalty {penalty}", parameters),
+        _call(LOSSES[loss], f"--loss {loss}", of_loss),
+        intercept=intercept, standardize=standardize, sample_weight=weights,
+        constraints=() if lower is None and upper is None else po.Bounds(lower, upper),
+    )  # fmt: skip
+
+
+def _glmnet(
+    table: Table, penalty: str | None = None, alpha: float | None = None, loss: str = "squared",
+    standardize: bool = True, intercept: bool = True, weights: Any = None,
+    penalty_weights: Any = None, lower: Any = None, upper: Any = None,
+) -> po.Problem:  # fmt: skip
+    _require_among("--loss", loss, _FAMILIES)
+    return conventions.glmnet(
+        table, table.y, _mixture(penalty, alpha)[1], _FAMILIES[loss], standardize, intercept,
+        weights, penalty_weights, lower, upper,
+    )  # fmt: skip
+
+
+def _sklearn(
+    table: Table, penalty: str | None = None, alpha: float | None = None, loss: str = "squared",
+    intercept: bool = True, weights: Any = None, lower: Any = None,
+) -> po.Problem:  # fmt: skip
+    _require_among("--loss", loss, ("squared", "logistic"))
+    if lower is not None and (lower != 0 or loss == "logistic"):
+        raise InputError("scikit-learn's one bound is --lower 0, for the squared loss.")
+    if alpha is not None:
+        number(alpha, "--alpha (l1_ratio; scikit-learn's own alpha is --lam)", 0.0, 1.0)
+    penalty, l1_ratio = _mixture(penalty, alpha, "ridge" if loss == "logistic" else "lasso")
+    shared = {"fit_intercept": intercept, "sample_weight": weights}
+    if loss == "logistic":
+        return conventions.sklearn_logistic(table, table.y, l1_ratio, **shared)
+    shared["positive"] = lower is not None
+    if penalty == "ridge":
+        return conventions.sklearn_ridge(table, table.y, **shared)
+    return conventions.sklearn_elastic_net(table, table.y, l1_ratio, **shared)
+
+
+def _lasso2(
+    table: Table, penalty: str = "lasso", standardize: bool = True, absolute_t: bool = False
+) -> po.Problem:
+    _require_among("--penalty", penalty, ("lasso",))
+    return conventions.lasso2(table, table.y, standardize=standardize, absolute_t=absolute_t)
+
+
+def _kinlay(
+    table: Table, penalty: str | None = None, alpha: float | None = None, intercept: bool = True
+) -> po.Problem:
+    return conventions.kinlay(table, table.y, _mixture(penalty, alpha)[1], intercept=intercept)
+
+
+def _thesis(
+    table: Table, penalty: str | None = None, rho: float | None = None,
+    standardize: bool = False, intercept: bool = True,
+) -> po.Problem:  # fmt: skip
+    penalty, share = _mixture(penalty, rho, option="--rho")
+    shared = {"intercept": intercept, "standardize": standardize}
+    if penalty == "elastic-net":
+        return conventions.thesis_elastic_net(table, table.y, share, **shared)
+    build = conventions.thesis_ridge if penalty == "ridge" else conventions.thesis_lasso
+    return build(table, table.y, **shared)
+
+
+def _mixture(
+    penalty: str | None, share: float | None, default: str = "lasso", option: str = "--alpha"
+) -> tuple[str, float]:
+    """Return the penalty's name and its mixing weight. A weight alone means the elastic net."""
+    penalty = penalty or (default if share is None else "elastic-net")
+    _require_among("--penalty", penalty, _MIXTURES)
+    if share is None:
+        return penalty, {"lasso": 1.0, "ridge": 0.0}.get(penalty, 0.5)
+    if penalty != "elastic-net":
+        raise InputError(f"{option} has no effect with --penalty {penalty}. Use elastic-net.")
+    return penalty, share
+
+
+def _require_among(option: str, value: str, allowed: Any) -> None:
+    if value not in allowed:
+        raise InputError(f"This convention has no {option} {value}. It has {', '.join(allowed)}.")
+
+
+CONVENTIONS: dict[str, Callable[..., po.Problem]] = {
+    "penopt": _penopt,
+    "glmnet": _glmnet,
+    "sklearn": _sklearn,
+    "lasso2": _lasso2,
+    "kinlay": _kinlay,
+    "thesis": _thesis,
+}
