@@ -278,7 +278,8 @@ class PenalizedClassifierCV(_CrossValidated, _Classifier):
     """A `PenalizedClassifier` whose λ or r has the least log-loss on held-out rows.
 
     Each row of ``coef_`` gets its own strength, and its own entry in each list of
-    ``cv_results_``. The parameters are those of `PenalizedRegressorCV`, less ``loss``.
+    ``cv_results_``. The parameters are those of `PenalizedRegressorCV`, less ``loss``; the default
+    grid is shorter, since each class has a path of its own.
     """
 
     def __init__(
@@ -289,7 +290,7 @@ class PenalizedClassifierCV(_CrossValidated, _Classifier):
         over: str | None = None,
         lam: Any = None,
         r: Any = None,
-        size: int = 20,
+        size: int = 10,
         rule: str = "min",
         n_jobs: int | None = None,
         fit_intercept: bool = True,

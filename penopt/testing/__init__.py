@@ -1,5 +1,6 @@
 """Referee a penalty or a solver, from pytest or any other runner."""
 
+from penopt.fixtures import export, load_fixture
 from penopt.testing.cases import Case, hard_cases
 from penopt.testing.optimality import assert_optimal
 from penopt.testing.penalty_checks import check_penalty
@@ -13,6 +14,8 @@ __all__ = [
     "assert_optimal",
     "check_penalty",
     "check_solver",
+    "export",
     "hard_cases",
+    "load_fixture",
     "planted",
 ]

@@ -95,7 +95,9 @@ def _scalings(meant: Neighbour) -> Iterator[Neighbour]:
     deviations = _deviations(problem)
     cause = "the columns were standardized, and the coefficients were left on that scale."
     standardized = problem if problem.standardize else flipped
-    yield _with_best_intercept(Neighbour(cause, standardized, meant.form, meant.coef / deviations, 0))
+    yield _with_best_intercept(
+        Neighbour(cause, standardized, meant.form, meant.coef / deviations, 0)
+    )
     if problem.constraints or n == 1:
         return
     for how, factor in (("with the divisor n − 1", n / (n - 1)), ("to unit length", n)):

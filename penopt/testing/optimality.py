@@ -93,8 +93,8 @@ def likely_cause(answer: Neighbour, certificate: Certificate) -> str:
             return nearest.cause
     if not answer.coef.any():
         return (
-            "the solve has not converged, or the penalty is far too strong, as when lam is off "
-            "by a factor of n. Every coefficient is zero."
+            "the solve has not converged, or its penalty is far too strong. Every coefficient is "
+            "zero, as happens too when lam is off by a factor of n."
         )
     if certificate.infeasibility > certificate.gap:
         return "the solve has not converged. The answer breaks a constraint or the bound."

@@ -39,6 +39,11 @@ class Oracle:
             self._proxes[key] = self._program.prox(v, step)
         return self._proxes[key]
 
+    def forget(self) -> None:
+        """Drop the proximal points and the solver's warm start, which can carry an error along."""
+        self._proxes.clear()
+        vars(self).pop("_program", None)
+
     def probes(self, rng: np.random.Generator, rounds: int) -> list[Probe]:
         """Return short decimals of several sizes, with zeros and ties, and steps to suit them."""
         ramp = np.arange(1.0, self.p + 1) * (-1.0) ** np.arange(self.p)

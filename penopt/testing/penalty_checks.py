@@ -64,17 +64,17 @@ def _check(penalty: Penalty, p: int, rng: np.random.Generator) -> Iterator[str]:
     probes = laws.oracle.probes(rng, rounds=4)
     yield from _check_methods(laws, probes)
     if penalty.degree is not None:
-        _enforce(laws.degree, probes[:6])
+        _enforce(laws, "degree", probes[:6])
         yield "degree"
     if penalty.provides("restrict"):
-        _enforce(laws.signs, probes[:6])
+        _enforce(laws, "signs", probes[:6])
         index = np.sort(rng.permutation(p)[: (p + 1) // 2])
         padding = np.eye(p)[:, index]
         oracle = Oracle(lambda beta: penalty.expr(padding @ beta), len(index))
         _check_part(f"restrict({index.tolist()})", penalty.restrict(index), oracle, rng)
         yield "restrict"
     if penalty.provides("terms"):
-        _enforce(laws.terms, probes[:6])
+        _enforce(laws, "terms", probes[:6])
         for atom, matrix in penalty.terms(p):
             if atom is not penalty:
                 oracle = Oracle(atom.expr, p if matrix is None else matrix.shape[0])
@@ -87,48 +87,59 @@ def _check_methods(laws: Laws, probes: list[Probe]) -> list[str]:
     if "prox" not in methods and "blocks" in methods:
         methods.remove("blocks")
     for method in methods:
-        _enforce(getattr(laws, method), probes[:10] if method in ("dual_norm", "face") else probes)
+        _enforce(laws, method, probes[:10] if method in ("dual_norm", "face") else probes)
+        if method == "prox":  # a tiny weight shows only at a long step, a huge one at a short step
+            v, step = probes[1]
+            _enforce(laws, method, [Probe(v, step * factor) for factor in (1e-2, 1, 1e2, 1e4)])
         if method == "null_space":
-            _enforce(laws.whole_null_space, probes[1:2])
+            _enforce(laws, "whole_null_space", probes[1:2])
     return methods
 
 
 def _check_part(label: str, part: Penalty, oracle: Oracle, rng: np.random.Generator) -> None:
     laws, probes = Laws(part, oracle), oracle.probes(rng, rounds=1)
     try:
-        _enforce(laws.expr, probes[1:3])
+        _enforce(laws, "expr", probes[1:3])
         _check_methods(laws, probes)
     except Fault as fault:
         raise Fault(f"in {label}, {fault}") from None
 
 
-def _enforce(law: Callable[[Probe], None], probes: list[Probe]) -> None:
+def _enforce(laws: Laws, name: str, probes: list[Probe]) -> None:
     """Apply a law to each probe. It does not pass unless half of them could be judged."""
+
+    def fault_at(probe: Probe) -> Fault | None:
+        try:
+            getattr(laws, name)(probe)
+        except Fault as fault:
+            return fault
+        return None
+
+    def afresh(probe: Probe) -> Fault | None:
+        laws.oracle.forget()
+        return fault_at(probe)
+
     undecided = 0
     for probe in probes:
         try:
-            law(probe)
+            if fault_at(probe) and (fault := afresh(probe)):
+                raise _shrunk(afresh, probe, fault)
         except NotConvergedError:
             undecided += 1
-        except Fault as fault:
-            raise _shrunk(law, probe, fault) from None
     if 2 * undecided > len(probes):
         raise NotConvergedError(
             f"The expression could not be solved accurately at {undecided} of {len(probes)} test "
-            f"points, so {law.__name__} was not judged. Rescale it, or try a smaller p."
+            f"points, so {name} was not judged. Rescale it, or try a smaller p."
         )
 
 
-def _shrunk(law: Callable[[Probe], None], probe: Probe, fault: Fault) -> Fault:
-    """Simplify a failing probe for as long as it still fails."""
-    pieces = np.array_split(np.arange(len(probe.v)), min(len(probe.v), _SHRINK_ATTEMPTS))
+def _shrunk(fault_at: Callable[[Probe], Fault | None], probe: Probe, fault: Fault) -> Fault:
+    """Set entries of a failing probe to zero, then round it, for as long as it still fails."""
+    v, step = probe
+    pieces = np.array_split(np.arange(len(v)), min(len(v), _SHRINK_ATTEMPTS))
     for piece in [*reversed(pieces), None]:
-        v = np.round(probe.v) + 0.0 if piece is None else probe.v.copy()
-        if piece is not None:
-            v[piece] = 0.0
-        try:
-            with suppress(NotConvergedError):
-                law(Probe(v, probe.step))
-        except Fault as simpler:
-            probe, fault = Probe(v, probe.step), simpler
+        simpler = np.round(v) if piece is None else np.where(np.isin(range(len(v)), piece), 0, v)
+        with suppress(NotConvergedError):
+            if (simpler != v).any() and (found := fault_at(Probe(simpler, step))):
+                v, fault = simpler, found
     return fault

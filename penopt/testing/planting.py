@@ -59,7 +59,9 @@ def planted(
     """
     penalty = Lasso() if penalty is None else penalty
     if not isinstance(penalty, Penalty) or not penalty.convex:
-        raise InputError(f"planted needs a convex Penalty, such as penopt.Lasso(), not {penalty!r}.")
+        raise InputError(
+            f"planted needs a convex Penalty, such as penopt.Lasso(), not {penalty!r}."
+        )
     n, p, lam = count(n, "n", 2), count(p, "p"), positive(lam, "lam")
     if n * p > LARGEST_ENTRIES:
         raise InputError(f"n·p must be at most {LARGEST_ENTRIES:,}, not {n * p:,}.")

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from penopt.display import Displayed
 from penopt.errors import InputError
 from penopt.model import Form
@@ -129,7 +131,7 @@ def _score(fn: Callable[..., Any], case: Case, form: Form, tol: float) -> Score:
             note = " ".join(f"{type(error).__name__}: {error}".split())
             return Score(case.name, "raised", math.nan, time.perf_counter() - began, note)
     seconds = time.perf_counter() - began
-    if (case.X != X).any() or (case.y != y).any():
+    if not (np.array_equal(case.X, X) and np.array_equal(case.y, y)):
         return Score(case.name, "invalid", math.nan, seconds, "the solver changed X or y.")
     try:
         answer = Neighbour("", case.problem, form, *read_answer(case.problem, *_parts(result)))

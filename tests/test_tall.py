@@ -1,0 +1,176 @@
+"""A compressed problem equals the one in memory, and Dask clusters run the outer loops."""
+
+import subprocess
+import sys
+import tracemalloc
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+
+import penopt as po
+from penopt.testing import assert_optimal
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(600, 6)) * [1, 10, 0.1, 1, 1, 5] + [0, 3, -2, 50, 0, 1]
+Y = 4 + X @ [2, 0.3, 0, -1, 0, 0] + RNG.normal(size=600)
+WEIGHTS = RNG.integers(0, 4, 600).astype(float)
+
+
+def chunked(array, rows=70):
+    return da.from_array(array, chunks=(rows, 4)[: array.ndim])
+
+
+def assert_same_fit(fit, truth):
+    assert np.abs(fit.coef - truth.coef).max() <= 1e-9 * np.abs(truth.coef).max()
+    assert np.array_equal(fit.coef == 0, truth.coef == 0)
+    for name in ("intercept", "loss", "lam", "r"):
+        assert getattr(fit, name) == pytest.approx(getattr(truth, name), rel=1e-9), name
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp"}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"intercept": False},
+        {"standardize": True, "sample_weight": WEIGHTS},
+        {"standardize": True, "intercept": False},
+        {"penalty": po.Ridge(), "loss": 2 * po.Squared()},
+        {"penalty": po.GroupLasso([[0, 1], [2, 3], [4, 5]]), "constraints": [po.Bounds(upper=1.5)]},
+        {"loss": po.SquareRoot()},
+    ],
+    ids=lambda options: "-".join(options) or "plain",
+)
+def test_all_three_forms_equal_those_in_memory(options):
+    whole, small = po.Problem(X, Y, **options), po.compress(chunked(X), chunked(Y, 111), **options)
+    truth = whole.solve(lam=0.1)
+    for strength in ({"lam": 0.1}, {"r": truth.r}, {"delta": truth.loss}):
+        assert_same_fit(small.solve(**strength), truth)
+    assert small.lam_max == pytest.approx(whole.lam_max, rel=1e-9)
+
+
+AWKWARD = {
+    "means 1e9": (X + 1e9, Y + 1e9),
+    "constant column": (np.column_stack([X, np.full(600, 0.1)]), Y),
+    "fewer rows than columns": (X[:4], Y[:4]),
+    "whole numbers": (np.round(X).astype(int), np.round(Y).astype(int)),
+}
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_data(name, standardize):
+    design, y = AWKWARD[name]
+    small = po.compress(chunked(design), y, standardize=standardize)
+    truth = po.Problem(design, y, standardize=standardize).solve(lam=0.1)
+    assert_same_fit(small.solve(lam=0.1), truth)
+    assert small.cross_check(lam=0.1).ok
+
+
+def test_dependent_columns_stay_dependent_at_lam_zero():
+    design = np.column_stack([X, np.eye(3)[np.arange(600) % 3]])
+    fit = po.compress(chunked(design), Y, po.Ridge()).solve(lam=0)
+    least_norm = np.linalg.lstsq(design - design.mean(axis=0), Y - Y.mean())[0]
+    assert fit.coef == pytest.approx(least_norm, rel=1e-8)
+
+
+def test_each_block_is_read_once():
+    reads = []
+
+    def read(block):
+        reads.append(len(block))
+        return block
+
+    design = da.from_array(X, chunks=(100, 6)).map_blocks(read, meta=X[:0])
+    po.compress(design, design @ np.ones(6))
+    assert reads == [100] * 6
+
+
+def test_a_data_frame_keeps_its_names_and_its_text_is_refused():
+    table = pd.DataFrame(X, columns=list("abcdef")).assign(y=Y, kind="k")
+    frame = dd.from_pandas(table, npartitions=3)
+    fit = po.compress(frame[list("abcdef")], frame["y"]).solve(lam=0.1)
+    assert fit.predict(table) == pytest.approx(po.Problem(X, Y).solve(lam=0.1).predict(X))
+    with pytest.raises(po.InputError, match="'kind'"):
+        po.compress(frame[["a", "kind"]], frame["y"])
+
+
+def test_validation_needs_real_rows():
+    train, test = po.compress(chunked(X[:400]), Y[:400]), po.compress(chunked(X[400:]), Y[400:])
+    with pytest.raises(po.InputError, match="loss_at"):
+        train.cross_validate(cv=3)
+    path = train.path(size=5)
+    errors = Y[400:] - path.intercept[:, None] - path.coef @ X[400:].T
+    assert test.loss_at(path) == pytest.approx((errors**2).mean(axis=1) / 2, rel=1e-10)
+    fit = train.solve(lam=0.1)
+    assert train.loss_at(fit) == pytest.approx(fit.loss, rel=1e-10)
+
+
+def test_a_diagnosis_uses_the_true_number_of_rows():
+    fit = po.Problem(X, Y).solve(lam=0.5 / 600)
+    with pytest.raises(AssertionError, match="n = 600"):
+        assert_optimal(po.compress(chunked(X), Y), fit.coef, fit.intercept, lam=0.5)
+
+
+def test_bad_input_is_named():
+    holed = X.copy()
+    holed[75, 2] = np.nan
+    for arguments, options, message in [
+        ((chunked(holed), Y), {}, "from row 70: X contains NaN at row 5, column 2"),
+        ((chunked(X), Y[1:]), {}, "one entry per row"),
+        ((chunked(X), Y), {"sample_weight": -WEIGHTS}, "negative"),
+        ((chunked(X), Y), {"sample_weight": 0 * WEIGHTS}, "zero"),
+        ((chunked(X), Y), {"loss": po.Huber(1.0)}, "Squared"),
+        ((chunked(X)[chunked(Y) > 0], Y), {}, "compute_chunk_sizes"),
+        ((da.zeros((10**9, 10**4)), Y), {}, "5000 columns"),
+    ]:
+        with pytest.raises(po.InputError, match=message):
+            po.compress(*arguments, **options)
+
+
+def test_problem_does_not_load_a_dask_array():
+    with pytest.raises(po.InputError, match="penopt.compress"):
+        po.Problem(da.zeros((10**9, 50)), Y)
+
+
+def test_a_cluster_needs_under_a_quarter_of_the_memory(client):
+    rng = da.random.default_rng(0)
+    design = rng.normal(1e3, 1.0, (400_000, 50), chunks=(5000, 50))
+    y = design @ np.resize([1.0, 0.0, -2.0, 0.0], 50) + rng.normal(size=400_000, chunks=5000)
+    with dask.config.set(scheduler=client):
+        po.compress(design[:10_000], y[:10_000])  # so that imports are not counted
+        tracemalloc.start()  # the workers are threads of this process, so their arrays count
+        small = po.compress(design, y)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert design.blocks[0].nbytes < peak < design.nbytes / 4
+    assert_same_fit(small.solve(lam=0.05), po.Problem(*dask.compute(design, y)).solve(lam=0.05))
+
+
+def test_cross_validation_on_a_cluster(client):
+    problem = po.Problem(X, Y)
+    with client.as_current(), joblib.parallel_config("dask"), get_task_stream(client) as stream:
+        remote = problem.cross_validate(cv=4, size=10, n_jobs=-1)
+    assert stream.data
+    assert remote.fold_loss == pytest.approx(problem.cross_validate(cv=4, size=10).fold_loss)
+
+
+def test_importing_penopt_does_not_import_dask():
+    code = "import penopt.tall, sys; sys.exit('dask' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
