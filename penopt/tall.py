@@ -178,7 +178,7 @@ def _block_factor(
     block = np.hstack([np.ones_like(y), X, y])
     block[:, 1:] -= origin
     block *= np.sqrt(weights)[:, None]
-    return np.linalg.qr(block, mode="r")
+    return np.asarray(np.linalg.qr(block, mode="r"))
 
 
 def _stand_ins(means: Array, root: Array, n: int) -> tuple[Array, Array]:

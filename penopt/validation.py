@@ -160,7 +160,7 @@ def _unwrapped(values: Any, name: str) -> Any:
     kind = type(values)
     library = kind.__module__.partition(".")[0]
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     if hasattr(kind, "__dask_graph__"):
         raise InputError(
             f"{name} is a Dask collection, which would be loaded whole. Reduce tall data with "

@@ -14,7 +14,7 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
 import penopt as po
-from penopt.testing import assert_optimal
+from penopt.testing import assert_optimal, planted
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 6)) * [1, 10, 0.1, 1, 1, 5] + [0, 3, -2, 50, 0, 1]
@@ -169,6 +169,17 @@ def test_cross_validation_on_a_cluster(client):
         remote = problem.cross_validate(cv=4, size=10, n_jobs=-1)
     assert stream.data
     assert remote.fold_loss == pytest.approx(problem.cross_validate(cv=4, size=10).fold_loss)
+
+
+def test_a_simulation_study_on_a_cluster(client):
+    def trial(seed):
+        case = planted(n=20, p=30, support=3, seed=seed)
+        return np.abs(case.problem.solve(r=case.r).coef - case.coef).max()
+
+    with client.as_current(), joblib.parallel_config("dask"), get_task_stream(client) as stream:
+        errors = joblib.Parallel(-1)(joblib.delayed(trial)(seed) for seed in range(6))
+    assert stream.data
+    assert max(errors) < 1e-9
 
 
 def test_importing_penopt_does_not_import_dask():

@@ -44,7 +44,7 @@ def planted(
         How many coefficients are non-zero, or which. By default the penalty decides.
     condition : float
         The ratio of the largest to the least non-zero singular value of X, after centring if
-        there is an intercept. Rounding the data moves the minimizer by up to condition²·1e-16.
+        there is an intercept. Rounding the data moves the minimizer by about condition²·1e-16.
     lam : float
     noise : float
         The standard deviation of the part of y that no column can explain. Wide data has none.
@@ -92,8 +92,8 @@ def planted(
 
 def _read_support(support: Any, p: int, rng: np.random.Generator) -> Array:
     if isinstance(support, numbers.Number):
-        if count(support, "support", 0) <= p:
-            return rng.permutation(p) < support
+        if (size := count(support, "support", 0)) <= p:
+            return rng.permutation(p) < size
     elif (index := np.asarray(support)).ndim == 1 and index.dtype != bool:
         chosen = np.isin(np.arange(p), index)
         if chosen.sum() == len(index):
