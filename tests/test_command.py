@@ -150,6 +150,11 @@ def test_check_fails_on_a_wrong_prox(run, monkeypatch):
     assert run(f"check {SMALL} --lam 10 --json", 1)["verdict"] == "disagree"
 
 
+def test_check_fails_where_the_forms_are_not_equivalent(run):
+    assert "no λ selects" in run(f"check {DATA} --penalty l0 --r 4", 1)
+    assert run(f"fit {DATA} --penalty l0 --r 4 --json")["lam"] is None
+
+
 def test_no_verdict_is_status_3(run, monkeypatch):
     assert run(f"path {DATA} --time-limit 1e-9 --json", 3)["error"] == "NotConvergedError"
     row = po.Problem(FEW, Y).cross_check(lam=1).rows[0]._replace(verdict="inconclusive")
@@ -197,7 +202,7 @@ MISTAKES = {
     f"fit {DATA} --lam 1 --alpha 0.5": "--alpha has no effect with --penalty lasso",
     f"fit {DATA} --lam 1 --tau 0.5": "--tau has no effect with --loss squared",
     f"fit {DATA} --lam 1 --penalty lq": "needs --q",
-    f"fit {DATA} --lam 1 --loss logistic": "0",
+    f"fit {DATA} --lam 1 --loss logistic": "labels 0 and 1",
     f"fit {DATA} --lam 1 --lower 1 2": "needs 10",
     f"fit {DATA} --lam 1 --convention lasso2 --no-intercept": "--no-intercept has no effect",
     f"fit {DATA} --lam 1 --convention glmnet --loss huber": "no --loss huber",

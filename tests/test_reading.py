@@ -83,6 +83,10 @@ def test_names_with_commas_line_breaks_and_other_letter_case(read):
     assert (table.names, table.y.tolist()) == (["weight, kg", "body mass", "Y"], [4.5])
 
 
+def test_a_cell_that_spells_the_target_is_no_header(read):
+    assert values(read(",smokes,a,y\n0,y,1,2\n", columns=["a"])) == [[1, 2]]
+
+
 REFUSED = {
     "empty": ("", "is empty"),
     "separators": (",,\n,,\n", "only separators"),

@@ -125,8 +125,8 @@ def verify(options: Namespace) -> Outcome:
 def _reported(report: po.Report) -> Outcome:
     rows = [row._asdict() for row in report.rows]
     fields = _pick(report, "ok", "verdict", "tol", "methods") | {"rows": rows}
-    statuses = {"agree": Status.OK, "disagree": Status.DISAGREE}
-    return Outcome(str(report), fields, statuses.get(report.verdict, Status.INCONCLUSIVE))
+    failed = Status.INCONCLUSIVE if report.verdict == "inconclusive" else Status.DISAGREE
+    return Outcome(str(report), fields, Status.OK if report.ok else failed)
 
 
 def _answer(options: Namespace, problem: po.Problem) -> tuple[Any, Any]:

@@ -25,20 +25,25 @@ PENALTIES: dict[str, Callable[..., po.Penalty]] = {
         group, alpha, penalty_weights
     ),
     "slope": lambda penalty_weights: po.Slope(penalty_weights),
-    "linf": lambda: po.LInf(),
+    "linf": po.LInf,
     "lq": lambda q: po.Lq(q),
     "trend-filter": lambda order=1: po.TrendFilter(order),
     "fused-lasso": lambda fusion=1.0: po.FusedLasso(fusion),
-    "l0": lambda: po.L0(),
+    "l0": po.L0,
 }
 
+
+def _huber(huber_delta: float = 1.0) -> po.Loss:
+    return po.Huber(huber_delta)  # --delta is the bound on the loss
+
+
 LOSSES: dict[str, Callable[..., po.Loss]] = {
-    "squared": lambda: po.Squared(),
-    "logistic": lambda: po.Logistic(),
-    "poisson": lambda: po.Poisson(),
-    "huber": lambda huber_delta=1.0: po.Huber(huber_delta),
-    "quantile": lambda tau=0.5: po.Quantile(tau),
-    "square-root": lambda: po.SquareRoot(),
+    "squared": po.Squared,
+    "logistic": po.Logistic,
+    "poisson": po.Poisson,
+    "huber": _huber,
+    "quantile": po.Quantile,
+    "square-root": po.SquareRoot,
 }
 
 _MIXTURES = ("lasso", "ridge", "elastic-net")
@@ -87,7 +92,7 @@ def _penopt(
     intercept: bool = True, weights: Any = None, lower: Any = None, upper: Any = None,
     **parameters: Any,
 ) -> po.Problem:  # fmt: skip
-    of_loss = {name: parameters.pop(name) for name in ("huber_delta", "tau") if name in parameters}
+    of_loss = {name: parameters.pop(name) for name in parameters.keys() & {"huber_delta", "tau"}}
     return po.Problem(
         table, table.y, _call(PENALTIES[penalty], f"--penalty {penalty}", parameters),
         _call(LOSSES[loss], f"--loss {loss}", of_loss),

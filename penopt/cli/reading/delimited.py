@@ -89,7 +89,8 @@ def _locate_header(head: list[str], request: Request) -> tuple[str, int]:
         fields = candidate[1][1]
         words = sum(any(map(str.isalpha, field)) and not readings(field) for field in fields[:50])
         found = target in folded(" ".join(fields)) and target in map(folded, fields)
-        return found, sum(map(bool, fields)) if found else words
+        width = max(k for k, field in enumerate(fields) if field)
+        return found, width if found else words
 
     top = head[: named[-1] + 10] if named else head
     candidates = ((d, record) for d in delimiters for record in _records(top, d, strict=False))

@@ -156,12 +156,12 @@ class Selection:
             )  # fmt: skip
             raise InputError(
                 f"{where} is empty or marked as missing (NA, NaN). Rows with such a gap: "
-                f"{gaps.sum()} of {len(gaps)}. {advice}"
+                f"{gaps.sum()} of {len(values)}. {advice}"
             )
         if gaps.all():
             raise InputError("Every row has a missing value. Leave columns out with --drop.")
         notes.append(
-            f"Left out {gaps.sum()} of {len(gaps)} rows for missing values: "
+            f"Left out {gaps.sum()} of {len(values)} rows for missing values: "
             f"{unit} {listing(rows[gaps].tolist())}."
         )
         return values[~gaps], rows[~gaps]
