@@ -156,6 +156,19 @@ def test_least_angle_regression_fails_on_ties_and_coordinate_descent_does_not(ca
     assert "wrong" in set(lars.to_frame()["verdict"])
 
 
+def test_what_penopt_cannot_certify_is_neither_fatal_nor_a_pass(cases, monkeypatch):
+    def give_up(*args, **options):
+        raise po.NotConvergedError("no")
+
+    monkeypatch.setattr(po.Problem, "certify", give_up)
+    card = check_solver(lambda X, y, lam: cases[0], cases=cases[:1], verbose=False)
+    assert not card.ok
+    assert card.scores[0].verdict == "undecided"
+    monkeypatch.setattr(po.Problem, "solve", give_up)
+    with pytest.warns(UserWarning, match="left out"):
+        assert hard_cases(p=4) == []
+
+
 def complaining(X, y, lam):
     warnings.warn("did not converge", stacklevel=1)
     return np.ones(X.shape[1])

@@ -1,6 +1,7 @@
 """Small problems on which solvers tend to fail, with certified answers."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from penopt.arrays import Array
 from penopt.display import Displayed
-from penopt.errors import InputError, UnboundedError
+from penopt.errors import InputError, NotConvergedError, UnboundedError
 from penopt.losses import Logistic, Loss, Poisson
 from penopt.penalties import Penalty
 from penopt.problem import Problem
@@ -68,6 +69,8 @@ def hard_cases(
 ) -> list[Case]:
     """Return problems with bad scales, ties, dependent columns and extreme strengths.
 
+    A case with no minimizer is left out. So is one that penopt cannot certify, with a warning.
+
     Parameters
     ----------
     penalty, loss, intercept
@@ -92,6 +95,8 @@ def hard_cases(
                 raise
         except UnboundedError:  # labels that can be separated have no answer to compare with
             continue
+        except NotConvergedError:
+            warnings.warn(f"The case {name!r} is left out: no answer was certified.", stacklevel=2)
     return cases
 
 

@@ -150,9 +150,16 @@ class Laws:
 
     def whole_null_space(self, probe: Probe) -> None:
         """Subgradients span every direction along which Ω varies; look at what they leave."""
-        points = np.random.default_rng(0).normal(size=(self.p + 2, self.p))
+        points = np.random.default_rng(0).normal(size=(2 * self.p + 8, self.p))
         step = 2 * natural_step(self.oracle.value, points[0])
-        moves = [v - self.oracle.prox(v, step) for v in points]
+        moves: list[Array] = []
+        for v in points:  # there are spares, for those at which the conic solve is inexact
+            with suppress(NotConvergedError):
+                moves.append(v - self.oracle.prox(v, step))
+            if len(moves) > self.p:
+                break
+        else:
+            raise NotConvergedError("Too few subgradients were found.")
         _, sizes, right = np.linalg.svd(np.vstack([moves, self.penalty.null_space(self.p).T]))
         for direction in right[sizes < _NOISE * sizes[0]] if sizes[0] else right:
             if self._is_constant(direction, probe):

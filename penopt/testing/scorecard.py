@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from penopt.display import Displayed
-from penopt.errors import InputError
+from penopt.errors import InputError, NotConvergedError
 from penopt.model import Form
 from penopt.penalties import Penalty
 from penopt.tables import data_frame, text_table
@@ -28,7 +28,8 @@ class Score(NamedTuple):
     case : str
     verdict : str
         "ok"; "wrong" for an answer that is not optimal and came with no warning; "warned" for
-        one that came with a warning; "invalid" for NaN, a wrong shape or changed data; "raised".
+        one that came with a warning; "invalid" for NaN, a wrong shape or changed data; "raised";
+        "undecided" if penopt itself fell short, which is no pass.
     gap, seconds : float
     note : str
         The likely cause, or the exception.
@@ -137,7 +138,11 @@ def _score(fn: Callable[..., Any], case: Case, form: Form, tol: float) -> Score:
         answer = Neighbour("", case.problem, form, *read_answer(case.problem, *_parts(result)))
     except ValueError as error:
         return Score(case.name, "invalid", math.nan, seconds, str(error))
-    certificate = certified(answer, tol)
+    try:
+        certificate = certified(answer, tol)
+    except NotConvergedError:
+        note = "penopt could not certify an optimum to compare with."
+        return Score(case.name, "undecided", math.nan, seconds, note)
     if certificate.ok:
         return Score(case.name, "ok", certificate.gap, seconds, "")
     warned = any(not issubclass(w.category, DeprecationWarning | FutureWarning) for w in caught)
