@@ -35,6 +35,10 @@ def strength_axis(ax: Any, kind: str, values: Array) -> None:
             ax.autoscale_view()
 
 
+def legend_beside(ax: Any, *entries: Any) -> Any:
+    return ax.legend(*entries, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+
+
 def as_plain_text(*texts: Any) -> None:
     for text in texts:
         text.set(parse_math=False, usetex=False)

@@ -7,7 +7,7 @@ import numpy as np
 from penopt.crosscheck.report import NOT_EQUIVALENT, Report
 from penopt.errors import InputError
 from penopt.path import Path
-from penopt.plots.axes import AXIS, as_plain_text, axes, drawable, strength_axis
+from penopt.plots.axes import AXIS, as_plain_text, axes, drawable, legend_beside, strength_axis
 from penopt.results import labels
 from penopt.selection import CrossValidation
 
@@ -29,11 +29,10 @@ def plot_path(path: Path, ax: Any = None, *, against: str = "lam") -> Any:
         ax.plot(x, coef[:, used[_MOST_NAMED:]], color="0.75", linewidth=0.7)
     if len(named):
         lines = ax.plot(x, coef[:, named], marker=marker)
-        legend = ax.legend(
-            lines, [names[j] for j in named], loc="center left", bbox_to_anchor=(1, 0.5),
-            frameon=False,
-        )  # fmt: skip
-        as_plain_text(*legend.get_texts())
+        texts = legend_beside(ax, lines, ["name"] * len(lines)).get_texts()
+        for text, j in zip(texts, named, strict=True):  # a legend skips labels that start with _
+            text.set_text(names[j])
+        as_plain_text(*texts)
     strength_axis(ax, against, x)
     ax.set_ylabel("coefficient")
     return ax
@@ -60,7 +59,7 @@ def plot_cross_check(report: Report, ax: Any = None) -> Any:
             style = {"markersize": 20, "fillstyle": "none", "color": colour, "label": verdict}
             ax.plot(lam[marked], r[marked], "s", **style)
     for k, skipped in enumerate(r[verdicts == NOT_EQUIVALENT]):
-        label = None if k else "no λ selects this r"
+        label = "_nolegend_" if k else "no λ selects this r"
         ax.axhline(skipped, color="tab:red", linestyle=":", label=label)
     strength_axis(ax, "lam", lam[order])
     ax.set(ylabel=AXIS["r"], title=f"Cross-check: {report.verdict}")

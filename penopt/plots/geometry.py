@@ -6,7 +6,7 @@ import numpy as np
 
 from penopt.arrays import Array
 from penopt.errors import InputError
-from penopt.plots.axes import as_plain_text, axes
+from penopt.plots.axes import as_plain_text, axes, legend_beside
 from penopt.problem import Problem
 from penopt.results import Fit, labels
 
@@ -57,7 +57,7 @@ def plot_geometry(
     ax.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]), title=repr(problem.penalty))
     ax.set(xlabel=names[section.index[0]], ylabel=names[section.index[1]])
     as_plain_text(ax.title, ax.xaxis.label, ax.yaxis.label)
-    ax.legend()
+    legend_beside(ax)
     return ax
 
 
@@ -66,10 +66,8 @@ class _Section:
 
     def __init__(self, problem: Problem, fit: Fit, index: list[int]) -> None:
         self.model, self.index, self.solution = problem.model, index, fit.coef[index]
-        fitted, scale = (
-            problem.coordinates.from_data(fit.coef, fit.intercept),
-            problem.coordinates.scale,
-        )
+        fitted = problem.coordinates.from_data(fit.coef, fit.intercept)
+        scale = problem.coordinates.scale
         self._coef, self._eta = fitted.coef, self.model.evaluate(fitted).eta
         self._scale = np.ones(2) if scale is None else scale[index]
         self._columns = self.model.design.take(np.array(index)).predict(np.diag(self._scale))
@@ -83,16 +81,12 @@ class _Section:
 
     def mesh(self, radius: float) -> list[Array]:
         """Return coordinates that hold the marked points and, unless it is vast, the ball."""
-        marked = np.array(
-            [[0, 0], self.solution, self.solution if self.unpenalized is None else self.unpenalized]
-        )
+        least = self.solution if self.unpenalized is None else self.unpenalized
+        marked = np.array([[0, 0], self.solution, least])
         spreads = self.model.spreads[self.index] * self._scale
         reach = (np.abs(marked * spreads).max() or self.model.scales.response) / spreads
-        rays = (
-            np.linspace(0, 1.5, 31)[:, None, None]
-            * reach
-            * np.vstack([np.eye(2), -np.eye(2), [1, 1], [-1, -1]])
-        )
+        directions = np.array([[1, 0], [0, 1], [-1, 0], [0, -1], [1, 1], [-1, -1]])
+        rays = np.linspace(0, 4, 81)[:, None, None] * reach * directions
         inside = np.array([[self._penalty(point) <= radius for point in ring] for ring in rays])
         bounded = inside & ~inside[-1]
         points = np.vstack([marked, rays[bounded], 0.15 * reach, -0.15 * reach])

@@ -1,0 +1,80 @@
+"""The plots show the numbers of their results, on the axes given."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import penopt as po
+from penopt import plots
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(rng.normal(size=(40, 2)) @ [[1, 0.5], [0, 1]], columns=["_hidden", "$a^$ b"])
+y = X @ [2.0, 0.7] + rng.normal(size=40)
+
+
+@pytest.fixture
+def ax():
+    figure = Figure()
+    yield figure.subplots()
+    figure.draw_without_rendering()  # "$a^$" fails here if it is read as a formula
+
+
+def line(ax, start):
+    return next(each for each in ax.lines if each.get_label().startswith(start)).get_xydata()
+
+
+@pytest.mark.parametrize("against", ["lam", "r"])
+def test_path(ax, against):
+    path = po.Problem(X, y).path(lam=[0.1, 0.0, 1.0])
+    assert path.plot(ax, against=against) is ax
+    order = np.argsort(getattr(path, against))
+    assert ax.lines[-1].get_xdata() == pytest.approx(getattr(path, against)[order])
+    assert ax.lines[-1].get_ydata() == pytest.approx(path.coef[order, 1])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == list(X)
+
+
+def test_cross_check(ax):
+    report = po.Problem(X, y).cross_check(lam=[0.1, 0.5])
+    assert report.plot(ax) is ax
+    for leg in ("Tikhonov", "Ivanov", "FISTA"):
+        assert line(ax, leg) == pytest.approx(np.array([row[:2] for row in report.rows]), rel=1e-5)
+
+
+def test_cross_check_marks_an_r_without_lam(ax):
+    po.Problem(X, y, po.L0()).cross_check(r=[1, 1.5]).plot(ax)
+    assert line(ax, "no λ")[0, 1] == 1.5
+
+
+def test_cross_validation(ax):
+    result = po.Problem(X, y).cross_validate(size=6)
+    assert result.plot(ax) is ax
+    assert line(ax, "mean")[::-1, 1] == pytest.approx(result.mean)
+    assert line(ax, "one-standard")[0, 0] == result.strength_1se
+
+
+def test_profile(ax):
+    result = po.generalized_regression(X, y, lam=0.1, alpha=(-1, 2))
+    assert plots.plot_profile(result, ax) is ax
+    assert line(ax, "V")[:, 1].min() == pytest.approx(line(ax, "chosen")[0, 1])
+
+
+@pytest.mark.parametrize("penalty", [po.Lasso(), po.Ridge(), po.Lq(0.5)], ids=repr)
+def test_the_ball_and_the_contour_meet_at_the_solution(ax, penalty):
+    problem = po.Problem(X * [1, 10], y, penalty, standardize=True)
+    assert plots.plot_geometry(problem, ax, r=1.0) is ax
+    fit, centred = problem.solve(r=1.0), ((X - X.mean()) * [1, 10]).to_numpy()
+    ball, contour = (ax.collections[k].get_paths()[0].vertices for k in (1, -1))
+    assert penalty.value(ball * centred.std(axis=0)) == pytest.approx(1.0, rel=0.05)
+    losses = np.mean((contour @ centred.T - (y - y.mean()).to_numpy()) ** 2, axis=1) / 2
+    assert losses == pytest.approx(fit.loss, rel=1e-3)
+    assert line(ax, "least")[0] == pytest.approx(np.linalg.lstsq(centred, y)[0], rel=1e-3)
+
+
+def test_bad_arguments(ax):
+    problem = po.Problem(X, y)
+    with pytest.raises(po.InputError, match="against"):
+        problem.path(size=2).plot(ax, against="delta")
+    for columns in ((0, 0), (0, 2), ("_hidden", "other"), 1):
+        with pytest.raises(po.InputError, match="columns"):
+            plots.plot_geometry(problem, ax, r=1, columns=columns)
