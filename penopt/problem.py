@@ -1,38 +1,34 @@
 """The front door: a penalized regression problem, and everything that can be asked of it."""
 
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from penopt import correspondence, crosscheck, path
-from penopt.certificate import Certificate, certify
+from penopt import crosscheck, path
+from penopt.certificate import Certificate
 from penopt.conic import plain
 from penopt.constraints import read_constraints
 from penopt.coordinates import Coordinates
 from penopt.correspondence import Interval
 from penopt.data import Data
 from penopt.describe import describe
-from penopt.errors import InputError, NotConvergedError
+from penopt.display import Displayed
+from penopt.errors import InputError
 from penopt.immutable import Immutable
-from penopt.judging import judge
-from penopt.knots import lasso_knots
 from penopt.losses import Loss, Squared
-from penopt.model import Form, Solution
+from penopt.methods import Methods, Options
+from penopt.model import Form
+from penopt.path import Path
 from penopt.penalties import Lasso, Penalty
 from penopt.results import Fit
-from penopt.run import DEFAULT_TOLERANCE, OutOfTime, Run
-from penopt.solving import Solver
-from penopt.uniqueness import is_unique
+from penopt.run import DEFAULT_TOLERANCE
 from penopt.validation import count, finite_vector, positive
 
 if TYPE_CHECKING:
     from penopt.selection import CrossValidation
 
 
-class Problem(Immutable):
+class Problem(Immutable, Displayed):
     """A loss L(β, b₀) = Σ wᵢ·ℓ(yᵢ, b₀ + xᵢᵀβ) / Σ wᵢ and a penalty Ω(β), with no strength yet.
 
     ======== ========= ===========================
@@ -48,7 +44,8 @@ class Problem(Immutable):
         afterwards makes later calls raise an `InputError`.
     y : array_like of shape (n,) or (n, 1)
     penalty : Penalty
-        The lasso by default.
+        The lasso by default. With `L0` solutions are exact best subsets, and with `Lq` below
+        q = 1 they are local.
     loss : Loss
         The squared loss by default, so that L = RSS/(2n).
     intercept : bool
@@ -85,6 +82,7 @@ class Problem(Immutable):
             self.data, self.loss, self.penalty, self.constraints, self.intercept, self.standardize
         )
         self.model = self.coordinates.model
+        self._methods = _methods_for(self.penalty, self.data, self.coordinates)
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -122,9 +120,7 @@ class Problem(Immutable):
         NotConvergedError
             If no answer could be certified. Its ``fit`` is the best one found.
         """
-        form = Form.read(lam, r, delta)
-        with self._solver(solver, tol, time_limit, form) as engine:
-            return self._fit(form, engine.solve(form), tol)
+        return self._methods.solve(Form.read(lam, r, delta), Options(solver, tol, time_limit))
 
     def path(
         self,
@@ -136,47 +132,36 @@ class Problem(Immutable):
         solver: str = "auto",
         tol: float = DEFAULT_TOLERANCE,
         time_limit: float | None = None,
-    ) -> path.Path:
+    ) -> Path:
         """Return certified solutions at a list of ``lam``, ``r`` or ``delta``, in that order.
 
-        With none of them, ``size`` values of λ run down from ``lam_max``. The other parameters
-        are those of `solve`.
+        With none of them, ``size`` values of λ run down from ``lam_max``; with `L0`, r runs
+        over the subset sizes. The other parameters are those of `solve`.
         """
         forms = path.read_strengths(lam, r, delta)
-        with self._solver(solver, tol, time_limit) as engine:
-            forms = forms or path.read_strengths(path.default_grid(engine, count(size, "size")))
-            assert forms is not None
-            solutions = path.trace(engine, forms)
-        return path.assemble(self.coordinates, forms, solutions, self.feature_names)
+        return self._methods.path(forms, count(size, "size"), Options(solver, tol, time_limit))
 
-    def knots(self) -> "path.Path":
+    def knots(self) -> Path:
         """Return the lasso path at its knots, between which λ, r and β are linear in each other."""
-        with self._solver() as engine:
-            return self.path(lam=lasso_knots(engine))
+        return self.path(lam=self._methods.knots())
 
     @property
     def lam_max(self) -> float:
         """The least λ whose solution has the least possible Ω; infinite for ridge."""
-        with self._solver() as engine:
-            return float(engine.solve(Form("lam", math.inf)).lam)
+        return self._methods.lam_max()
 
     @property
     def r_max(self) -> float:
         """The least Ω among the unpenalized solutions; infinite if there are none."""
-        with self._solver() as engine:
-            return correspondence.r_max(engine)
+        return self._methods.r_max()
 
     def lam_for(self, r: float) -> Interval:
         """Return every λ that is a Lagrange multiplier of the bound Ω ≤ r."""
-        form = Form.read(r=r)
-        with self._solver() as engine:
-            return correspondence.lam_for(engine, form.value)
+        return self._methods.lam_for(Form.read(r=r).value)
 
     def r_for(self, lam: float) -> Interval:
         """Return every r for which λ is a Lagrange multiplier of the bound Ω ≤ r."""
-        form = Form.read(lam=lam)
-        with self._solver() as engine:
-            return correspondence.r_for(engine, form.value)
+        return self._methods.r_for(Form.read(lam=lam).value)
 
     def cross_check(
         self,
@@ -201,10 +186,7 @@ class Problem(Immutable):
             In seconds.
         """
         forms, tol = path.read_strengths(lam, r), positive(tol, "tol")
-        with self._solver(time_limit=time_limit) as engine:
-            forms = forms or path.read_strengths(path.default_grid(engine, 9)[1:])
-            assert forms is not None
-            return crosscheck.cross_check(engine, forms, solver, tol)
+        return self._methods.cross_check(forms, Options(solver, tol, time_limit))
 
     def cross_validate(
         self,
@@ -252,8 +234,7 @@ class Problem(Immutable):
         elif over == "r":
             grid = np.unique(self.path(size=size, **options).r)
         else:
-            with self._solver(solver, tol, time_limit) as engine:
-                grid = path.default_grid(engine, count(size, "size"))
+            grid = self._methods.grid(count(size, "size"), Options(**options))
         return folds.cross_validate(self, cv, groups, over, grid, rule, n_jobs, options)
 
     def certify(
@@ -274,8 +255,7 @@ class Problem(Immutable):
         form, tol = Form.read(lam, r, delta), positive(tol, "tol")
         coef = finite_vector(coef, "coef", self.data.p, "column of X")
         intercept = float(finite_vector(np.ravel(intercept), "intercept", 1, "problem")[0])
-        with self._solver() as engine:
-            return judge(engine, self.coordinates, form, coef, intercept, tol)
+        return self._methods.certify(form, coef, intercept, tol)
 
     def to_cvxpy(
         self, *, lam: float | None = None, r: float | None = None, delta: float | None = None
@@ -290,50 +270,13 @@ class Problem(Immutable):
         parts = (self.loss, self.penalty, self.constraints, self.intercept, self.standardize)
         return describe(self.data, *parts)
 
-    @contextmanager
-    def _solver(
-        self,
-        name: str = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        time_limit: float | None = None,
-        form: Form | None = None,
-    ) -> Iterator[Solver]:
-        """Start a run on unchanged data, and restate its failures in the caller's terms."""
-        engine = Solver(self.model, Run(tol, time_limit), name)
-        self.data.require_unchanged()
-        try:
-            yield engine
-        except OutOfTime:
-            raise NotConvergedError(
-                f"The work did not finish within time_limit = {time_limit:g} s. Allow more time."
-            ) from None
-        except NotConvergedError as error:
-            best, error.fit = error.fit, None if isinstance(error.fit, Solution) else error.fit
-            if isinstance(best, Solution) and len(best.coef) == self.data.p:
-                form = form or Form("lam", best.lam)
-                with np.errstate(all="ignore"):
-                    best.point = None
-                    certify(self.model, form, best, Run(tol))
-                error.fit = self._fit(form, best, tol)
-            raise
 
-    def _fit(self, form: Form, solution: Solution, tol: float) -> Fit:
-        def least_lam() -> float:
-            with self._solver(tol=tol) as engine:
-                return correspondence.least_lam(engine, solution)
+def _methods_for(penalty: Penalty, data: Data, coordinates: Coordinates) -> Methods:
+    if penalty.convex:
+        return Methods(data, coordinates)
+    from penopt import nonconvex
 
-        def unique() -> bool | None:
-            self.data.require_unchanged()
-            return is_unique(self.model, form, solution)
-
-        proof = solution.certificate
-        return Fit(
-            *self.coordinates.to_data(solution),
-            lam=least_lam if proof else solution.lam, unique=unique if proof else None,
-            r=proof.r, loss=proof.loss, gap=proof.gap, kkt=proof.kkt,
-            form=form.kind, strength=form.value, solver=solution.route,
-            feature_names=self.feature_names, family=self.loss,
-        )  # fmt: skip
+    return nonconvex.methods_for(penalty, data, coordinates)
 
 
 def _instance(value: Any, kind: type, example: str) -> Any:

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from penopt.display import Displayed
 from penopt.tables import data_frame, text_table
+
+NOT_EQUIVALENT = "not equivalent"
 
 
 class Row(NamedTuple):
@@ -18,7 +21,7 @@ class Row(NamedTuple):
     coef_diff, fitted_diff, objective_diff : float
         The largest relative difference between any two legs.
     verdict : str
-        "agree", "disagree" or "inconclusive".
+        "agree", "disagree", "inconclusive", or "not equivalent" for an r that no λ selects.
     off : tuple of str
         The legs that are off or did not converge: "tikhonov", "ivanov", "fista".
     note : str
@@ -40,7 +43,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Displayed):
     """A cross-check: one `Row` per strength, in the order given. True if ``ok``."""
 
     rows: tuple[Row, ...]
@@ -51,7 +54,8 @@ class Report:
     def verdict(self) -> str:
         """The worst of the rows' verdicts."""
         found = {row.verdict for row in self.rows}
-        return next((word for word in ("disagree", "inconclusive") if word in found), "agree")
+        worst_first = ("disagree", "inconclusive", NOT_EQUIVALENT)
+        return next((word for word in worst_first if word in found), "agree")
 
     @property
     def ok(self) -> bool:
@@ -64,6 +68,12 @@ class Report:
     def to_frame(self) -> Any:
         """Return the rows as a pandas data frame."""
         return data_frame({name: [getattr(row, name) for row in self.rows] for name in Row._fields})
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the λ↔r curve with each leg on it, and return the matplotlib axes."""
+        from penopt.plots import plot_cross_check
+
+        return plot_cross_check(self, ax)
 
     def __repr__(self) -> str:
         header = ["lam", "r", "lam from dual", "Δcoef", "Δfitted", "Δobjective", "verdict"]
@@ -78,5 +88,7 @@ class Report:
             "agree": f"OK: the legs agree within {self.tol:g} at {share} strengths.",
             "disagree": f"FAILED: the legs disagree at {share} strengths.",
             "inconclusive": f"INCONCLUSIVE at {share} strengths: a leg did not converge.",
+            NOT_EQUIVALENT: f"NOT EQUIVALENT at {share} strengths: no λ selects that r, which "
+            "only the constrained form can reach.",
         }[self.verdict]
         return "\n".join([top, *lines, self.methods, closing])

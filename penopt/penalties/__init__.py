@@ -5,6 +5,7 @@ from penopt.penalties.custom import Custom
 from penopt.penalties.elastic_net import ElasticNet, Lasso, Ridge
 from penopt.penalties.generalized import GeneralizedLasso, GeneralizedRidge
 from penopt.penalties.group import GroupLasso, SparseGroupLasso
+from penopt.penalties.l0 import L0
 from penopt.penalties.lq import Lq
 from penopt.penalties.slope import LInf, Slope
 from penopt.penalties.trend import FusedLasso, TrendFilter
@@ -16,6 +17,7 @@ __all__ = [
     "GeneralizedLasso",
     "GeneralizedRidge",
     "GroupLasso",
+    "L0",
     "LInf",
     "Lasso",
     "Lq",

@@ -48,7 +48,7 @@ class _Task:
     def _solutions(self, problem: Problem) -> tuple[Array, Array]:
         """Return coefficients and intercepts; the intercept is NaN where there is no solution."""
         try:
-            path = problem.path(**{self.over: self.grid}, **self.options)
+            path = problem.path(**_arguments(self.over, self.grid, self.options))
             return path.coef, path.intercept
         except (InfeasibleError, UnboundedError) as error:
             failure = error
@@ -56,7 +56,7 @@ class _Task:
         intercept = np.full(len(self.grid), np.nan)
         for k, strength in enumerate(self.grid):
             try:
-                fit = problem.solve(**{self.over: strength}, **self.options)
+                fit = problem.solve(**_arguments(self.over, strength, self.options))
             except (InfeasibleError, UnboundedError):
                 continue
             coef[k], intercept[k] = fit.coef, fit.intercept
@@ -114,8 +114,17 @@ def cross_validate(
         single = all(len(test) == 1 for _, test in splits)
         fold_weights = np.array([weights[test[0]] if single else 1.0 for _, test in splits])
     return CrossValidation(
-        over, rule, grid, scores, fold_weights, lambda at: problem.solve(**{over: at}, **options)
+        over,
+        rule,
+        grid,
+        scores,
+        fold_weights,
+        lambda at: problem.solve(**_arguments(over, at, options)),
     )
+
+
+def _arguments(over: str, strength: Any, options: dict[str, Any]) -> dict[str, Any]:
+    return {over: strength, **options}
 
 
 def _run(task: _Task, problem: Problem, splits: list[Split], n_jobs: int | None) -> Iterable[Array]:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from penopt.arrays import Array
+from penopt.display import Displayed
 from penopt.errors import InputError
 from penopt.immutable import Immutable
 from penopt.results import Fit
 from penopt.tables import data_frame, text_table
 
 
-class CrossValidation(Immutable):
+class CrossValidation(Immutable, Displayed):
     """The validation loss over a grid of strengths, and the fit at the chosen one.
 
     Attributes

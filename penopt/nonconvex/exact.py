@@ -1,0 +1,268 @@
+"""The methods of a problem with Ω = c·L0."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from penopt import path
+from penopt.arrays import EPS, Array
+from penopt.certificate import Certificate
+from penopt.coordinates import Coordinates
+from penopt.correspondence import Interval
+from penopt.crosscheck import Report
+from penopt.data import Data
+from penopt.errors import InfeasibleError, InputError, NotConvergedError
+from penopt.methods import Methods, Options
+from penopt.model import Form, Solution
+from penopt.nonconvex.comparison import compare
+from penopt.nonconvex.search import Search, TooLarge, largest_size
+from penopt.nonconvex.subsets import Columns
+from penopt.results import Fit
+from penopt.run import OutOfTime, Run
+
+_QUICK_FACTORIZATION = 3e9  # n·p·min(n, p)
+
+
+class SearchTimedOut(NotConvergedError):
+    """Carries the best ``fit``, and a ``lower_bound`` on the objective of its form."""
+
+    def __init__(self, message: str, fit: Any = None, lower_bound: float = 0.0) -> None:
+        super().__init__(message, fit)
+        self.lower_bound = lower_bound
+
+
+class SubsetMethods(Methods):
+    """Best subsets by branch and bound. The searches count columns; ``factor`` is c."""
+
+    def __init__(self, data: Data, coordinates: Coordinates, factor: float) -> None:
+        super().__init__(data, coordinates)
+        self.factor = factor
+
+    def solve(self, form: Form, options: Options) -> Fit:
+        with self._search(options, [form]) as search:
+            solution = self._solution(search, form)
+        return self._result(
+            form, solution, lam=lambda: self._least_lam(search, form),
+            unique=lambda: self._unique(search, form),
+        )  # fmt: skip
+
+    def path(self, forms: list[Form] | None, size: int, options: Options) -> path.Path:
+        forms = forms or self._radii(min(size - 1, self._columns.rank))
+        with self._search(options, forms) as search:
+            solutions = [self._solution(search, form) for form in forms]
+            if forms[0].kind != "lam":
+                sizes = [search.size(self._counted(form)) for form in forms]
+                with suppress(TooLarge, OutOfTime):
+                    search.settle([Form("r", k) for k in range(max(sizes) + 1)])
+                    search.settle_above(sorted(set(sizes)))
+                    for solution, k in zip(solutions, sizes, strict=True):
+                        solution.lam = self._lower_end(search.hull(k))
+        return path.assemble(self.coordinates, forms, solutions, self.data.names)
+
+    def grid(self, size: int, options: Options) -> Array:
+        with self._search(options) as search:
+            top = search.multipliers(0).lo / self.factor
+        return np.geomspace(1.0, 1e-4, size) * (top or 1.0)
+
+    def knots(self) -> Any:
+        raise InputError("Only the lasso has knots. With L0(), path() lists every best subset.")
+
+    def lam_max(self) -> float:
+        return self.lam_for(0.0).lo
+
+    def r_max(self) -> float:
+        form = Form("lam", 0.0)
+        with self._search() as search:
+            search.settle([form])
+            return self.factor * search.size(form)
+
+    def lam_for(self, r: float, options: Options | None = None) -> Interval:
+        with self._search(options, [Form("r", r)]) as search:
+            return self._multipliers(search, r)
+
+    def r_for(self, lam: float) -> Interval:
+        if lam == 0:
+            return Interval(self.r_max(), math.inf)
+        sides = [Form("lam", lam * (1 + shift)) for shift in (1e-10, -1e-10)]
+        with self._search(forms=sides) as search:
+            return Interval(*(self.factor * search.size(self._counted(form)) for form in sides))
+
+    def cross_check(self, forms: list[Form] | None, options: Options) -> Report:
+        forms = forms or self._radii(min(8, self._columns.rank))[1:] or self._radii(0)
+        return compare(self, forms, options.tol, Options(time_limit=options.time_limit))
+
+    def certify(self, form: Form, coef: Array, intercept: float, tol: float) -> Certificate:
+        model, best = self.model, self.solve(form, Options())
+        answer = self.coordinates.from_data(coef, intercept)
+        loss, kkt = self._measure(answer)
+        value, floor = float(model.penalty.value(coef)), 1e-5 * model.scales.loss
+        violation = 0.0 if model.intercept else abs(intercept) / model.scales.response
+        if form.kind == "delta":
+            gap = (value - best.r) / max(value, self.factor)
+            violation = max(violation, (loss - form.value) / max(form.value, floor))
+        elif form.kind == "lam" and form.value < math.inf:
+            excess = loss - best.loss + form.value * (value - best.r)
+            gap = excess / max(loss + form.value * value, floor)
+        else:
+            gap = (loss - best.loss) / max(loss, floor)
+            allowed = self._counted(form).value if form.kind == "r" else 0.0
+            used = int(np.count_nonzero(coef))
+            violation = max(violation, (used - allowed) / max(used, 1))
+        gap = max(gap, 0.0) + best.gap
+        stationary = kkt <= 0.1 * math.sqrt(tol) or form.kind == "delta"
+        ok = gap <= tol + best.gap and stationary and violation <= tol
+        return Certificate(bool(ok), gap, kkt, violation, loss, value)
+
+    @cached_property
+    def _columns(self) -> Columns:
+        return Columns(self.model)
+
+    def _radii(self, largest: int) -> list[Form]:
+        return [Form("r", self.factor * k) for k in range(largest + 1)]
+
+    def _counted(self, form: Form) -> Form:
+        """Restate a form for Ω = the number of columns."""
+        if form == Form("lam", 0.0):  # any minimizer will do; the sparsest can be out of reach
+            return Form("r", math.inf)
+        if form.kind == "r":
+            return Form("r", np.floor(form.value / self.factor * (1 + 4 * EPS)))
+        return Form("lam", form.value * self.factor) if form.kind == "lam" else form
+
+    @contextmanager
+    def _search(
+        self, options: Options | None = None, forms: list[Form] | None = None
+    ) -> Iterator[Search]:
+        """Settle the forms, and restate a time-out in the caller's terms."""
+        solver, tol, time_limit = options or Options()
+        if str(solver).lower() != "auto":
+            raise InputError(
+                f'L0() is solved by branch and bound: use solver="auto", not {solver!r}.'
+            )
+        run, forms = Run(tol, time_limit), forms or []
+        self.data.require_unchanged()
+        for form in forms:
+            self._require_reachable(form, run)
+        search = Search(self._columns, run)
+        try:
+            if forms:
+                search.settle([self._counted(form) for form in forms])
+                self._shorten(search)
+            yield search
+        except OutOfTime:
+            raise self._timed_out(search, forms) from None
+
+    def _require_reachable(self, form: Form, run: Run) -> None:
+        n, p = self.model.n, self.model.p
+        if form.kind == "r":
+            if form.value < 0:
+                raise InfeasibleError(f"No subset has {form}: the penalty is at least 0.")
+            slow = n * p * min(n, p) > _QUICK_FACTORIZATION and run.time_limit == math.inf
+            if slow and largest_size(p) < self._counted(form).value < min(n, p):
+                raise TooLarge(p)
+        elif form.kind == "delta":
+            self._require_loss(form, self._columns.rest)
+
+    def _require_loss(self, form: Form, least: float) -> None:
+        if form.value < least - 2 * self._columns.rounding(least):
+            raise InfeasibleError(f"No subset reaches {form}: the least loss is {least:.10g}.")
+
+    def _shorten(self, search: Search) -> None:
+        """Of the subsets that attain the least loss find the smallest, where that is cheap."""
+        columns = self._columns
+        attained = search.losses[-1] <= columns.rest + columns.rounding(columns.rest)
+        if attained and (columns.rank == columns.count or columns.count <= 20):
+            search.settle([Form("lam", 0.0)])
+
+    def _solution(self, search: Search, form: Form, finished: bool = True) -> Solution:
+        """Refit the form's subset, and hold the search's loss against one from the data."""
+        model, columns, counted = self.model, self._columns, self._counted(form)
+        size = search.size(counted)
+        coef = columns.coef(search.best.supports[size], model.p)
+        solution = Solution(coef, lam=math.nan, route="branch and bound")
+        loss, kkt = self._measure(solution)
+        claimed, floor = search.losses[size], 1e-5 * model.scales.loss
+        if finished and form.kind == "delta":
+            self._require_loss(form, claimed)
+        spent = counted.value * size if counted.kind == "lam" and size else 0.0
+        gap = (abs(loss - claimed) + columns.rounding(claimed)) / max(loss + spent, floor)
+        # Coefficients that cancel leave the residuals less exact than any tolerance.
+        blur = columns.error * np.abs(coef[columns.kept] * columns.lengths).sum() * math.sqrt(loss)
+        ok = finished and gap <= max(search.run.tol, 1e-10) + blur / max(loss + spent, floor)
+        solution.certificate = Certificate(ok, gap, kkt, 0.0, loss, self.factor * size)
+        if finished and not ok:
+            raise NotConvergedError(
+                f"The best subset at {form} is too ill-conditioned to confirm (relative gap "
+                f"{gap:.1e}). Drop nearly dependent columns; the error's .fit is that subset.",
+                self._result(form, solution, lam=math.nan, unique=None, is_global=False),
+            )
+        return solution
+
+    def _measure(self, solution: Solution) -> tuple[float, float]:
+        """Return the loss, and the largest relative gradient on the support."""
+        model = self.model
+        point = model.evaluate(solution)
+        slopes = np.abs(point.gradient / model.spreads)[solution.coef != 0]
+        largest = slopes.max(initial=abs(point.theta.sum()) * model.intercept)
+        return float(point.loss), float(largest / model.scales.gradient)
+
+    def _timed_out(self, search: Search, forms: list[Form]) -> NotConvergedError:
+        message = f"The search did not finish within time_limit = {search.run.time_limit:g} s."
+        if len(forms) != 1:
+            return NotConvergedError(f"{message} Allow more time, or ask for smaller subsets.")
+        form, solution = forms[0], self._solution(search, forms[0], finished=False)
+        proof, unexplored = solution.certificate, search.unexplored
+        value, bound = proof.loss, unexplored
+        if form.kind == "delta":
+            value, bound = proof.r, self.factor * (self._columns.total > form.value)
+        elif form.kind == "lam" and form.value < math.inf:
+            value, bound = value + form.value * proof.r, bound + form.value * self.factor
+        bound = float(min(bound, value))
+        solution.certificate = Certificate(
+            False, 1 - bound / value if value else 0.0, proof.kkt, 0.0, proof.loss, proof.r
+        )
+        return SearchTimedOut(
+            f"{message} The best objective found is {value:.8g}, and none is below {bound:.8g}. "
+            "Allow more time, or use the error's .fit and .lower_bound.",
+            self._result(form, solution, lam=math.nan, unique=None, is_global=False),
+            bound,
+        )
+
+    def _multipliers(self, search: Search, r: float) -> Interval:
+        size = search.size(self._counted(Form("r", r)))
+        if r > self.factor * size * (1 + 4 * EPS):  # a slack bound has no multiplier but 0
+            least = self._columns.rest
+            attained = search.losses[size] <= least + self._columns.rounding(least)
+            return Interval(0.0, 0.0) if attained else Interval.nothing()
+        return Interval(*(end / self.factor for end in search.multipliers(size)))
+
+    def _lower_end(self, interval: Interval) -> float:
+        return math.nan if interval.empty else interval.lo / self.factor
+
+    def _least_lam(self, solved: Search, form: Form) -> float:
+        try:
+            with self._search() as search:
+                return self._lower_end(search.multipliers(solved.size(self._counted(form))))
+        except TooLarge:
+            return form.value if form.kind == "lam" else math.nan
+
+    def _unique(self, solved: Search, form: Form) -> bool | None:
+        columns, counted = self._columns, self._counted(form)
+        size = solved.size(counted)
+        support, loss = list(solved.best.supports[size]), solved.losses[size]
+        if columns.repeated[support].any():
+            return False
+        if form.kind == "delta" and size and loss < form.value - columns.rounding(loss):
+            return False  # the coefficients have room to move
+        if counted.kind == "r" and size < counted.value:
+            return columns.rank == self.model.p
+        if size == 0 and (form.kind != "lam" or form.value == math.inf):
+            return True
+        search = solved.restarted()
+        try:
+            return not search.has_rival(counted if form.kind == "lam" else Form("r", size))
+        except TooLarge:
+            return None

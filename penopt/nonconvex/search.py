@@ -1,0 +1,188 @@
+"""Questions about best subsets, each turned into the losses that a subset must beat.
+
+Here Ω is the size itself. `Search.size` and `Search.hull` describe the subsets found so far; they
+are exact once the matching search has ended.
+"""
+
+import copy
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from penopt.arrays import Array
+from penopt.correspondence import Interval
+from penopt.errors import InputError
+from penopt.model import Form
+from penopt.nonconvex.subsets import Columns, Incumbents, Support
+from penopt.nonconvex.tree import Offer, Tree
+from penopt.run import OutOfTime, Run
+
+MOST_SUBSETS = 10**10
+_ATTEMPT = 8e7  # units of work, about a second's worth, given to a search with more subsets
+
+
+class TooLarge(InputError):
+    """A search is past the limit, and a short attempt did not finish it."""
+
+    def __init__(self, p: int) -> None:
+        super().__init__(
+            f"This exact search among {p} columns is too large: the limit is {MOST_SUBSETS:.0e} "
+            f"subsets, which covers r ≤ {largest_size(p)} columns. Ask solve() or path() for "
+            "such an r; or pass time_limit, and take the best fit found from the "
+            "NotConvergedError; or use Lq(0.5) or Lasso()."
+        )
+
+
+def largest_size(p: int) -> int:
+    """Return the largest k for which the subsets of at most k columns are within the limit."""
+    total = 0
+    for k in range(p + 1):
+        if (total := total + math.comb(p, k)) > MOST_SUBSETS:
+            return k - 1
+    return p
+
+
+class Search:
+    """The searches of one call, which share their best subsets and their clock."""
+
+    def __init__(self, columns: Columns, run: Run) -> None:
+        self.columns, self.run, self.best = columns, run, Incumbents(columns)
+        self.losses, self.sizes = self.best.loss, np.arange(columns.rank + 1)
+        self.unexplored = columns.rest  # after a time-out, no unseen subset has a lower loss
+        self._allowance = math.inf
+
+    def restarted(self) -> "Search":
+        """Return a search with the same subsets, and no deadline."""
+        other = copy.copy(self)
+        other.run = Run()
+        return other
+
+    def settle(self, forms: list[Form]) -> None:
+        """Find the best subset for each form."""
+        self._prove(lambda: np.max([self.cutoffs(form) for form in forms], axis=0))
+
+    def size(self, form: Form) -> int:
+        """Return the size of the solution; the least one if there are several."""
+        if form.kind == "r":
+            return len(self.best.supports[int(min(form.value, self.sizes[-1]))])
+        if form.value == math.inf:
+            return 0
+        values = self.losses if form.kind == "delta" else self.losses + form.value * self.sizes
+        target = max(form.value, values[-1]) if form.kind == "delta" else values.min()
+        return int(np.argmax(values <= target + self.columns.rounding(target)))
+
+    def cutoffs(self, form: Form) -> Array:
+        """Return for each size the loss below which a subset would replace the solution."""
+        size, rounding = self.size(form), self.columns.rounding
+        loss = self.losses[size]
+        if form.kind == "r":
+            return np.where(self.sizes <= form.value, loss - rounding(loss), -math.inf)
+        if form.value == math.inf:
+            return np.full(len(self.sizes), -math.inf)
+        if form.kind == "lam":
+            smaller = loss + form.value * (size - self.sizes)
+            others = smaller - rounding(smaller)
+        else:
+            smaller = np.full(len(self.sizes), max(form.value, self.columns.rest))
+            if loss > smaller[0] + rounding(smaller[0]):  # nothing feasible yet
+                return smaller + rounding(smaller)
+            others = np.where(self.sizes == size, loss - rounding(loss), -math.inf)
+        return np.where(self.sizes < size, smaller + rounding(smaller), others)
+
+    def multipliers(self, size: int) -> Interval:
+        """Return the λ at which the best subset of this size solves the Tikhonov problem."""
+        self.settle([Form("r", k) for k in range(size + 1)])
+        self.settle_above([size])
+        return self.hull(size)
+
+    def settle_above(self, sizes: list[int]) -> None:
+        """Find the larger subsets that set the least multiplier of some settled sizes."""
+
+        def cutoffs() -> Array:
+            lines = [
+                np.where(self.sizes > k, self.losses[k] - hull.lo * (self.sizes - k), -math.inf)
+                for k in sizes
+                if not (hull := self.hull(k)).empty  # further subsets cannot fill it again
+            ]
+            highest = np.max([*lines, np.full(len(self.sizes), -math.inf)], axis=0)
+            return highest - self.columns.rounding(highest)
+
+        self._prove(cutoffs)
+
+    def hull(self, size: int) -> Interval:
+        """Return the slopes of the lines through (size, loss) that no other subset lies under."""
+        steps = self.sizes - size
+        slopes = (self.losses[size] - self.losses) / np.where(steps, steps, 1)
+        low, high = slopes[steps > 0].max(initial=0.0), slopes[steps < 0].min(initial=math.inf)
+        if low > high + self.columns.rounding(self.losses[size]):
+            return Interval.nothing()
+        return Interval(float(min(low, high)) + 0.0, float(high) + 0.0)
+
+    def has_rival(self, form: Form) -> bool:
+        """Tell whether another subset solves a settled Tikhonov or Ivanov problem too."""
+        size, rivals = self.size(form), []
+        own = set(self.best.supports[size])
+        ties = np.where(self.sizes <= size, self.losses[size], -math.inf)
+        if form.kind == "lam":
+            ties = self.losses[size] + form.value * (size - self.sizes)
+        ties = ties + self.columns.rounding(ties)
+
+        def offer(support: Support, loss: float) -> None:
+            if set(support) != own:
+                rivals.append(support)
+                ties[:] = -math.inf
+
+        if size and self.columns.total < ties[0]:
+            return True
+        self._branch(lambda: ties, offer)
+        return bool(rivals)
+
+    def _prove(self, wanted: Callable[[], Array]) -> None:
+        def cutoffs() -> Array:  # a node stands for larger subsets too, and none beats `rest`
+            reach = np.maximum.accumulate(wanted()[::-1])[::-1]
+            return np.where(reach > self.columns.rest, reach, -math.inf)
+
+        self._seed(cutoffs)
+        self._branch(cutoffs, self.best.offer)
+
+    def _seed(self, cutoffs: Callable[[], Array]) -> None:
+        """Find good subsets quickly, so that the bounds prune from the start."""
+        self._allow(self.sizes[-1])
+        for size in self.best.select_forward():
+            if size >= self._deepest(cutoffs()):
+                break
+            self._tick(self.columns.matrix.size * (size > largest_size(self.columns.count)))
+        tried: set[Support] = set()
+        budget = _ATTEMPT / 8
+        while self._deepest(cutoffs()) > 2:
+            subsets = self.best.supports[1 : self._deepest(cutoffs()) + 1]
+            if (fresh := next((s for s in reversed(subsets) if s not in tried), None)) is None:
+                return
+            tried.add(fresh)
+            for work in self.best.exchange(fresh):
+                self.run.check_time()
+                if (budget := budget - work) < 0:
+                    return
+
+    def _branch(self, cutoffs: Callable[[], Array], offer: Offer) -> None:
+        self._allow(self._deepest(cutoffs()))
+        tree = Tree(self.columns, cutoffs, offer, self._tick)
+        try:
+            tree.search()
+        except OutOfTime:
+            self.unexplored = tree.unexplored
+            raise
+
+    def _deepest(self, cutoffs: Array) -> int:
+        return int(np.flatnonzero(cutoffs > self.columns.rest).max(initial=0))
+
+    def _allow(self, size: int) -> None:
+        within = size <= largest_size(self.columns.count) or self.run.time_limit < math.inf
+        self._allowance = math.inf if within else _ATTEMPT
+
+    def _tick(self, work: float) -> None:
+        self.run.check_time()
+        self._allowance -= work
+        if self._allowance < 0:
+            raise TooLarge(self.columns.count)
