@@ -39,14 +39,12 @@ from penopt.results import Fit
 from penopt.textbook import fista
 
 if TYPE_CHECKING:
+    from penopt.diagnostics import collinearity, ridge_spectrum
+    from penopt.fixtures import export, load_fixture
     from penopt.generalized import generalized_regression
-    from penopt.diagnostics import collinearity
-    from penopt.diagnostics import ridge_spectrum
-    from penopt.selection import WalkForward
     from penopt.penalties.l0 import L0
+    from penopt.selection import WalkForward
     from penopt.tall import compress
-    from penopt.fixtures import export
-    from penopt.fixtures import load_fixture
 
 __version__ = "0.1.0"
 

@@ -18,6 +18,8 @@ TINY = 1e-300
 
 def is_sparse(matrix: Any) -> bool:
     """Tell a SciPy sparse matrix, without importing SciPy for dense data."""
+    if type(matrix) is np.ndarray:
+        return False
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(matrix)
 

@@ -14,10 +14,10 @@ import numpy as np
 from penopt.arrays import EPS, Array, Values, column
 from penopt.model import Form, Model, Piece, Solution
 from penopt.penalties.elastic_net import L1L2
-from penopt.run import Run
+from penopt.run import DEFAULT_TOLERANCE, Run
 
-# An objective below this share of the null model's loss is rounding, not a scale for the gap.
-_OBJECTIVE_FLOOR = 1e-5
+# However badly the data is scaled, rounding excuses no more than this share of anything.
+_LARGEST_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def certify(model: Model, form: Form, solution: Solution, run: Run) -> Certifica
 def certify_by_scaling(model: Model, form: Form, solution: Solution, run: Run) -> Certificate:
     """Shrink the gradient into the domain of Ω*. The L1L2 family may pass a stack of solutions."""
     penalty, coef, lam = model.penalty, solution.coef, solution.lam
-    point, steps = model.evaluate(solution), model.penalty_steps
+    point, steps = model.evaluate(solution), model.probing_steps
     multiplier, stray = -point.gradient, None
     if model.null_space.shape[1]:
         stray = multiplier @ model.null_space @ model.null_space.T
@@ -103,13 +103,14 @@ def measure_by_prox(model: Model, solution: Solution, run: Run) -> tuple[float, 
         root, step = np.sqrt(model.weights), 1 / model.scales.stiffness
         atom, image = model.loss_atom, root * point.eta
         size = root * (np.abs(coef) @ model.spreads + abs(solution.intercept) + np.abs(model.y))
-        gap, subgradient = _fenchel(atom, atom.prox, 1.0, image, point.theta / root, step, size)
+        piece = Piece(atom, None, step, False)
+        gap, subgradient = _fenchel(model, piece, atom.prox, 1.0, image, point.theta / root, size)
         solution = replace(solution, theta=root * subgradient, point=None)
-        point = model.evaluate(solution, point.eta - solution.intercept)
+        point = model.evaluate(solution)
 
     pieces, multipliers = model.pieces, solution.multipliers
     if model.direct:
-        pieces = [Piece(model.penalty, None, model.penalty_steps, True)]
+        pieces = [Piece(model.penalty, None, model.probing_steps, True)]
         multipliers = [-point.gradient]
     elif multipliers is None:
         multipliers = [0 * piece.image(coef) for piece in pieces]
@@ -121,7 +122,7 @@ def measure_by_prox(model: Model, solution: Solution, run: Run) -> tuple[float, 
         sizes = piece._replace(matrix=None if piece.matrix is None else abs(piece.matrix))
         image, size = piece.image(coef), sizes.image(np.abs(coef))
         prox = _reference_prox(model, piece.atom, len(image), run, trusted=True)
-        own, subgradient = _fenchel(piece.atom, prox, strength, image, multiplier, piece.step, size)
+        own, subgradient = _fenchel(model, piece, prox, strength, image, multiplier, size)
         gap, residual = gap + own, residual + piece.pull_back(subgradient)
         rounding += 16 * EPS * sizes.pull_back(np.abs(subgradient) + size / piece.step)
         exact = exact and piece.atom.built_in
@@ -129,6 +130,7 @@ def measure_by_prox(model: Model, solution: Solution, run: Run) -> tuple[float, 
             reach = size + 1e-3 * sizes.image(model.scales.response / model.spreads)
             outside = np.abs(image - prox(image, piece.step)) / np.where(reach > 0, reach, 1.0)
             violation = max(violation, float(outside.max()))
+    rounding = np.minimum(rounding, model.largest_rounding(solution) * model.spreads)
     gap += _leftover(model, solution, residual, rounding, exact and model.penalty.built_in)
     excess = np.maximum(np.abs(residual) - rounding, 0.0) if not model.direct else residual
     return gap, _kkt(model, solution, excess), violation
@@ -138,9 +140,11 @@ def relative_gap(
     model: Model, form: Form, lam: Values, gap: Values, L: Values, R: Values
 ) -> Values:
     """Scale a gap in units of the loss by the objective of the form."""
-    excess, floor = L - model.least_loss, _OBJECTIVE_FLOOR * model.scales.loss
+    excess = L - model.least_loss
     objective = {"lam": excess + lam * abs(R), "r": excess, "delta": lam * abs(R)}[form.kind]
-    return gap / np.maximum(objective, floor if form.kind != "delta" else 10 * floor)
+    # Where rounding puts the default tolerance out of reach, the gap is measured against that.
+    floor = model.loss_rounding / DEFAULT_TOLERANCE * (10 if form.kind == "delta" else 1)
+    return gap / np.maximum(objective, floor)
 
 
 def bound_violation(model: Model, form: Form, coef: Array, loss: Values, value: Values) -> float:
@@ -149,7 +153,7 @@ def bound_violation(model: Model, form: Form, coef: Array, loss: Values, value: 
         excess = value - form.value - model.penalty_rounding(coef)
         return max(excess, 0.0) / max(abs(value), abs(form.value)) if value < math.inf else value
     if form.kind == "delta" and loss > form.value:
-        size = max(abs(form.value), _OBJECTIVE_FLOOR * 100 * model.scales.loss)
+        size = max(abs(form.value), 10 * model.loss_rounding / DEFAULT_TOLERANCE)
         return (loss - form.value) / size
     return 0.0
 
@@ -172,8 +176,11 @@ def _verdict(
         if form.kind == "delta":
             gap = gap + max(form.value - loss, 0.0)
         elif lam > 0 and value < form.value:
-            gap = gap + lam * max(form.value - value - model.penalty_rounding(solution.coef), 0.0)
-    gap = relative_gap(model, form, lam, gap, loss, value if np.any(lam) else 0.0)
+            # A tiny r hardly moves the loss, so the gap alone would not notice an unspent budget.
+            unspent = max(form.value - value - model.penalty_rounding(solution.coef), 0.0)
+            gap = gap + lam * unspent
+            kkt = max(kkt, unspent / max(abs(form.value), abs(value)))
+    gap = relative_gap(model, form, lam, gap, loss, value if np.ndim(lam) or lam else 0.0)
     ok = (gap <= run.tol) & (kkt <= 100 * run.tol) & (violation <= run.tol)
     if np.ndim(gap):
         return Certificate(ok, gap, kkt, violation, loss, value)
@@ -182,15 +189,17 @@ def _verdict(
 
 
 def _fenchel(
-    atom: Any, prox: Any, strength: float, image: Array, u: Array, step: Values, size: Array
+    model: Model, piece: Piece, prox: Any, strength: float, image: Array, u: Array, size: Array
 ) -> tuple[float, Array]:
     """Return the Fenchel-Young gap of strength·h at the image, and the subgradient behind it."""
-    nearby = prox(image + step * u, step * strength)
-    subgradient = u + (image - nearby) / step
+    nearby = prox(image + piece.step * u, piece.step * strength)
     shift = image - nearby
-    shift[np.abs(shift) <= 16 * EPS * size] = 0.0
-    rise = atom.value(nearby + shift) - atom.value(nearby) if shift.any() else 0.0
-    return abs(strength * rise - subgradient @ shift), subgradient
+    subgradient, base = u + shift / piece.step, piece.atom.value(nearby)
+    gap = abs(strength * (piece.atom.value(image) - base) - subgradient @ shift)
+    if piece.atom.built_in and gap <= _LARGEST_ROUNDING * model.scales.loss:
+        shift[np.abs(shift) <= 16 * EPS * size] = 0.0  # the image itself is only known so well
+        gap = abs(strength * (piece.atom.value(nearby + shift) - base) - subgradient @ shift)
+    return gap, subgradient
 
 
 def _leftover(
@@ -198,21 +207,23 @@ def _leftover(
 ) -> Values:
     """Charge the gap for what remains of Zᵀθ + ΣDᵀu, and of Σθ, beyond rounding.
 
-    Built-in terms get no such credit: their gap is a true one or none. Terms known through
-    conic solves cannot reach rounding, so their remainder is priced over a box of the solution's
-    own size, within which the gap then holds.
+    The remainder is priced over a box of the solution's own size, within which the gap then
+    holds. Only terms known through conic solves may leave more than a few dozen roundings.
     """
     if residual is None and not model.free_intercept:
         return 0.0
-    unit_rounding, charge = model.gradient_rounding(solution), 0.0
+    unit_rounding = model.gradient_rounding(solution)
+    charge = allowed = 0.0
     if residual is not None:
-        excess = np.abs(residual) - column(unit_rounding) * model.spreads - rounding
+        noise = column(unit_rounding) * model.spreads + rounding
         radii = np.abs(solution.coef) + model.scales.response / model.spreads
-        charge = np.vecdot(np.maximum(excess, 0.0), radii)
+        charge = np.vecdot(np.maximum(np.abs(residual) - noise, 0.0), radii)
+        allowed = np.vecdot(noise, radii)
     if model.free_intercept:
         excess = abs(model.evaluate(solution).theta.sum()) - unit_rounding
         charge += max(excess, 0.0) * model.scales.response
-    return np.where(charge > 0, np.inf, 0.0)[()] if exact else charge
+        allowed += unit_rounding * model.scales.response
+    return np.where(charge > 30 * allowed, np.inf, charge)[()] if exact else charge
 
 
 def _kkt(model: Model, solution: Solution, residual: Array) -> Values:

@@ -7,7 +7,7 @@ import numpy as np
 
 from penopt import cvx
 from penopt.arrays import Array, Expression, Matrix, Values, is_sparse, pick, times
-from penopt.errors import InfeasibleError, InputError
+from penopt.errors import ImpossibleLimit, InputError
 from penopt.expression import require_convex
 from penopt.face import Face
 from penopt.immutable import Immutable
@@ -32,7 +32,7 @@ class Bounds(Immutable):
             require_length(self.upper, "upper", len(self.lower), "entry of lower")
         empty = (self.lower > self.upper) | (self.lower == np.inf) | (self.upper == -np.inf)
         if np.any(empty):
-            raise EmptyRange(
+            raise ImpossibleLimit(
                 f"lower exceeds upper at entry {np.argmax(empty)}, so no coefficients can "
                 "satisfy the constraint. Swap or widen the limits."
             )
@@ -77,10 +77,6 @@ class Bounds(Immutable):
 
     def __repr__(self) -> str:
         return f"Bounds({show(self.lower)}, {show(self.upper)})"
-
-
-class EmptyRange(InputError, InfeasibleError):
-    """Limits that cross are both a mistake in the input and an empty feasible set."""
 
 
 class LinearConstraint(Immutable):

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Values
+from penopt.arrays import Array, Values, is_sparse
 from penopt.constraints import Bounds, constraint_terms
 from penopt.data import Data
 from penopt.design import Design
+from penopt.leastsquares import least_squares
 from penopt.losses import Loss
 from penopt.model import Model, Solution
 from penopt.penalties.base import Penalty
@@ -27,7 +28,7 @@ class Coordinates:
         intercept: bool,
         standardize: bool,
     ) -> None:
-        X, y = data.X, data.y
+        self._data, X, y = data, data.X, data.y
         shares: Values = 1 / data.n
         if data.weights is not None:
             shares = data.weights / data.weights.sum()
@@ -53,9 +54,13 @@ class Coordinates:
 
     def to_data(self, solution: Solution) -> tuple[Array, Values]:
         """Return the coefficients and the intercept in the data's units."""
+        if solution.route == "least squares" and (exact := self._uncentred_fit()) is not None:
+            return exact[1:], exact[0]
         intercept = 0.0
         if self.model.intercept:
-            means = solution.coef @ self.model.design.means
+            means = None if solution.point is None else solution.point.offset
+            if means is None:
+                means = solution.coef @ self.model.design.means
             intercept = self.y_centre - means + solution.intercept
         coef = solution.coef + 0.0 if self.scale is None else solution.coef / self.scale + 0.0
         for atom, matrix in self._limits:
@@ -63,6 +68,21 @@ class Coordinates:
                 for limit in (atom.lower, atom.upper):
                     coef = np.where(solution.coef == limit * self.scale, limit, coef)
         return coef, intercept
+
+    def _uncentred_fit(self) -> Array | None:
+        """Refit a small unique least-squares solution, since centring costs it digits."""
+        data, model = self._data, self.model
+        plain = model.intercept and model.loss.quadratic and data.weights is None
+        if (
+            not plain
+            or not model.y.any()
+            or is_sparse(data.X)
+            or data.X.size > 20_000
+            or data.p >= data.n
+        ):
+            return None
+        exact = least_squares(np.column_stack([np.ones(data.n), data.X]), data.y)
+        return exact.coef if exact.rank > data.p else None
 
     def from_data(self, coef: Array, intercept: float) -> Solution:
         scaled = coef if self.scale is None else coef * self.scale

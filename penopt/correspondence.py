@@ -96,7 +96,7 @@ def _at_floor(solver: Solver, solution: Solution) -> bool:
     least = 0.0
     if solution.lam == math.inf:
         return True
-    if model.constraints or not model.penalty.built_in:
+    if model.constraints or not model.penalty.vanishes_at_zero:
         try:
             least = endpoints.least_penalty(solver)[0]
         except UnboundedError:

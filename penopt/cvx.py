@@ -38,17 +38,25 @@ def quietly() -> Iterator[None]:
             yield
 
 
-def solver_name(solver: str) -> str:
-    """Return CVXPY's name for an installed solver."""
+def solver_name(solver: str, others: tuple[str, ...] = ()) -> str:
+    """Return CVXPY's name for an installed solver; ``others`` are the caller's own choices."""
     name = solver.upper() if isinstance(solver, str) else None
     if name in ("SCS", "CLARABEL"):
         return name
     import cvxpy as cp
 
     if name is None or name not in cp.installed_solvers():
-        known = ", ".join(["auto", "fista", *(each.lower() for each in cp.installed_solvers())])
+        known = ", ".join([*others, *(each.lower() for each in cp.installed_solvers())])
         raise InputError(f"Unknown solver {solver!r}. Choose one of: {known}.")
     return name
+
+
+def reraise_interrupt(result: dict[str, Any]) -> None:
+    """SCS catches Ctrl-C itself and only reports it."""
+    import scs
+
+    if result["info"]["status_val"] == scs.SIGINT:
+        raise KeyboardInterrupt
 
 
 def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math.inf) -> str:
@@ -66,7 +74,11 @@ def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math
         settings[clock] = max(seconds, 1e-3)
     with quietly():
         try:
-            problem.solve(solver=solver, warm_start=False, **settings)
+            data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
+            raw = chain.solve_via_data(problem, data, solver_opts=settings)
+            if solver == "SCS":
+                reraise_interrupt(raw)
+            problem.unpack_results(raw, chain, inverse)
         except cp.SolverError as error:
             if "cannot solve this problem" in str(error):
                 raise InputError(

@@ -1,11 +1,10 @@
 """The design matrix as solvers see it: centred and scaled, dense or sparse."""
 
-from functools import cached_property
-
 import numpy as np
 
 from penopt.arrays import Array, Matrix, Values, column, dense, is_sparse, pick, side_by_side, times
 from penopt.data import COPY_LIMIT
+from penopt.immutable import cached
 
 _SAMPLED_ROWS = 16
 _LARGEST_IMPLICIT_MEAN = 100.0  # in standard deviations; the product loses that many roundings
@@ -136,11 +135,11 @@ class Design:
         """The column means of X / scale, by which the intercept of X differs from that of Z."""
         return self.removed + self.implicit_means if self.implicit else self.removed
 
-    @cached_property
+    @cached
     def implicit_means(self) -> Array:
         return self._row_shares @ self.matrix
 
-    @cached_property
+    @cached
     def root_mean_squares(self) -> Array:
         """The size of each column of Z, which is its standard deviation if Z is centred."""
         if not is_sparse(self.matrix):
@@ -151,7 +150,7 @@ class Design:
         squares = self._row_shares @ self.matrix.power(2)
         return np.sqrt(np.maximum(squares - self.implicit * self.implicit_means**2, 0.0))
 
-    @cached_property
+    @cached
     def spreads(self) -> Array:
         """The rough size of each column of Z; large dense data is sampled."""
         if is_sparse(self.matrix) or self.matrix.size <= COPY_LIMIT:
@@ -170,10 +169,10 @@ class Design:
         """How many numbers one product reads."""
         return self.matrix.size
 
-    @cached_property
+    @cached
     def _row_shares(self) -> Array:
         return self.shares + np.zeros(self.n)
 
-    @cached_property
+    @cached
     def _transposed(self) -> Matrix:
         return self.matrix.T

@@ -15,6 +15,10 @@ class InfeasibleError(PenoptError):
     """No coefficients satisfy the constraints, the radius ``r`` or the loss bound ``delta``."""
 
 
+class ImpossibleLimit(InputError, InfeasibleError):
+    """A negative radius, or bounds that cross: a mistake in the input and an empty feasible set."""
+
+
 class UnboundedError(PenoptError):
     """The objective has no minimizer."""
 

@@ -1,5 +1,6 @@
 """Values and proximal points of a function known only as a CVXPY expression."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from penopt.errors import InputError, NotConvergedError
 ACCURACY = 1e-13
 # An answer whose conic residuals exceed this is not used.
 WORST_ACCURACY = 1e-10
-_ITERATIONS = 20_000
+_ITERATIONS = 10_000
 
 
 class InexactConicSolve(NotConvergedError):
@@ -77,10 +78,11 @@ class ConeProgram:
     from one prox to the next, so an instance serves one run in one thread.
     """
 
-    def __init__(self, build: Callable[[Any], Any], size: int) -> None:
+    def __init__(self, build: Callable[[Any], Any], size: int, typical: float = 0.0) -> None:
         import cvxpy as cp
         from scipy import sparse
 
+        self._typical = typical  # the size of the arguments to come, if known
         with cvx.quietly():
             variable, marker = cp.Variable(size), cp.Parameter(size, value=np.zeros(size))
             spare = cp.Variable()  # SCS needs at least one constraint
@@ -104,67 +106,69 @@ class ConeProgram:
 
     def prox(self, point: Array, steps: Values) -> Array:
         """Minimize f(z) + ½Σ(zⱼ − pointⱼ)² / stepsⱼ."""
-        from scipy import sparse
-
         step = float(np.max(steps))
         metric = step / steps + np.zeros(len(point)) if step else np.ones(len(point))
         linear = step * self._linear
         linear[self._position] -= metric * point
-        # Cones are invariant under scaling, so all variables can share one unit.
-        unit = float(np.abs(point).max()) or float(np.abs(self._right).max()) or 1.0
-        data = {"A": self._matrix, "b": self._right / unit, "c": linear / unit}
-        same = np.allclose(metric, self._metric, rtol=1e-15, atol=0.0)
+        units = self._units(point)
+        same = np.abs(metric - self._metric).max() <= 1e-15 * metric.max()
         if same and (step == self._step or not self._quadratic.nnz):
-            self._solver.update(b=data["b"], c=data["c"])
-            if (solution := _solved(self._solver)) is not None:
-                return unit * solution[self._position]
-        data["P"] = (
-            step * self._quadratic + self._select.T @ sparse.diags_array(metric) @ self._select
-        )
-        data["P"] = sparse.csc_array(data["P"])
-        self._solver, solution = _solve_afresh(data, self._cone)
+            self._solver.update(b=self._right / units[0], c=linear / units[0])
+            if (solution := _solved(self._solver, linear / units[0])) is not None:
+                return units[0] * solution[self._position]
+        quadratic = step * self._quadratic + self._select.T @ (self._select * metric[:, None])
+        data = {"A": self._matrix, "b": self._right, "c": linear, "P": quadratic.tocsc()}
+        self._solver, solution = _solve_afresh(data, self._cone, units)
         self._step, self._metric = step, metric
-        return unit * solution[self._position]
+        return solution[self._position]
 
     def value(self, point: Array) -> float:
         """Return f(point) for a linear objective."""
         from scipy import sparse
 
-        unit = float(np.abs(point).max()) or float(np.abs(self._right).max()) or 1.0
         data = {
             "A": sparse.vstack([self._select, self._matrix], format="csc"),
-            "b": np.concatenate([point, self._right]) / unit,
+            "b": np.concatenate([point, self._right]),
             "c": self._linear,
-            "P": self._quadratic,
         }
-        x = unit * _solve_afresh(data, self._cone | {"z": self._cone["z"] + len(point)})[1]
-        return float(self._linear @ x)
+        cone = self._cone | {"z": self._cone["z"] + len(point)}
+        return float(self._linear @ _solve_afresh(data, cone, self._units(point))[1])
+
+    def _units(self, point: Array) -> list[float]:
+        """List sizes to try for the variables. Cones ignore a unit that all of them share."""
+        own = max(float(np.abs(point).max()), 1e-2 * self._typical)
+        constants = float(np.abs(self._right).max())
+        return list(dict.fromkeys([max(own, constants) or 1.0, own or 1.0, constants or 1.0]))
 
 
-def _solve_afresh(data: dict[str, Any], cone: dict[str, Any]) -> tuple[Any, Array]:
+def _solve_afresh(
+    data: dict[str, Any], cone: dict[str, Any], units: list[float]
+) -> tuple[Any, Array]:
     import scs
 
-    for extra in ({}, {"acceleration_lookback": 0, "adaptive_scale": False, "scale": 1.0}):
+    plain = {"acceleration_lookback": 0, "adaptive_scale": False, "scale": 1.0}
+    for extra, unit in itertools.product(({}, plain), units):
+        scaled = data | {"b": data["b"] / unit, "c": data["c"] / (unit if "P" in data else 1.0)}
         with cvx.quietly():
             solver = scs.SCS(
-                data, cone, eps_abs=ACCURACY, eps_rel=ACCURACY, eps_infeas=ACCURACY,
+                scaled, cone, eps_abs=ACCURACY, eps_rel=ACCURACY, eps_infeas=ACCURACY,
                 max_iters=_ITERATIONS, verbose=False, linear_solver="qdldl", **extra,
             )  # fmt: skip
-        if (solution := _solved(solver)) is not None:
-            return solver, solution
+        if (solution := _solved(solver, scaled["c"])) is not None:
+            return solver, unit * solution
     raise InexactConicSolve(
         "SCS could not evaluate a CVXPY expression or its prox accurately. Rescale the data, "
         "or give the penalty a prox and a dual_norm or conjugate."
     )
 
 
-def _solved(solver: Any) -> Array | None:
+def _solved(solver: Any, linear: Array) -> Array | None:
     with cvx.quietly():
         result = solver.solve()
     info = result["info"]
-    if "interrupted" in info["status"]:
-        raise KeyboardInterrupt
-    size = max(1.0, np.abs(result["x"]).max(), np.abs(result["y"]).max())
+    cvx.reraise_interrupt(result)
+    # SCS also scales its tolerance by x, whose free entries can drift.
+    size = max(1.0, np.abs(linear).max(), np.abs(result["y"]).max())
     accurate = max(info["res_pri"], info["res_dual"]) <= WORST_ACCURACY * size
     return result["x"] if info["status"].startswith("solved") and accurate else None
 

@@ -1,7 +1,9 @@
 """Solvers for the positive semidefinite systems of Newton steps."""
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,30 +12,95 @@ from penopt.arrays import EPS, Array, Matrix, dense, is_sparse
 Solve: TypeAlias = Callable[[Array], Array]
 
 _ALWAYS_DENSE = 400
+_LARGEST_UNTHREADED = 120  # OpenBLAS factors a matrix this small on the calling thread
 
 
 def cholesky_solver(matrix: Array) -> Solve:
-    """Factor a positive semidefinite matrix, which is overwritten.
+    """Factor a positive semidefinite matrix.
 
-    The diagonal is raised by a few roundings, so a singular system gives a long step along
-    its null space where the right-hand side has a component there, and none where it has not.
+    The diagonal is raised by a few roundings, in place, so a singular system gives a long step
+    along its null space where the right-hand side has a component there, and none elsewhere.
     """
-    # NumPy factors and SciPy only substitutes: their two thread pools slow each other down.
-    from scipy.linalg.blas import dtrsv
-
+    blas, lapack = _routines()
     size = len(matrix)
-    diagonal = np.einsum("ii->i", matrix)
-    shift = np.where(diagonal > 0, diagonal, 1.0) * (4 * EPS)
+    diagonal = matrix.diagonal()
+    shift = np.where(diagonal > 0, diagonal * (4 * EPS), EPS)
     while True:
-        diagonal += shift
-        try:
-            upper = np.linalg.cholesky(matrix).T
-            break
-        except np.linalg.LinAlgError:
-            if not np.isfinite(diagonal).all():
-                raise
-            shift *= 30 + size
-    return lambda right: dtrsv(upper, dtrsv(upper, right, trans=1), overwrite_x=1)
+        matrix.flat[:: size + 1] += shift
+        if size <= _LARGEST_UNTHREADED:
+            factor, failed = lapack.dpotrf(matrix.T, lower=1, clean=0)
+            if not failed:
+                return lambda right: lapack.dpotrs(factor, right, lower=1)[0]
+        else:  # NumPy factors and SciPy substitutes: two busy thread pools slow each other down
+            with contextlib.suppress(np.linalg.LinAlgError):
+                upper = np.linalg.cholesky(matrix.T).T
+                return lambda right: blas.dtrsv(upper, blas.dtrsv(upper, right, trans=1))
+        if not np.isfinite(matrix).all():
+            raise np.linalg.LinAlgError("the matrix is not finite")
+        shift *= 30 + size
+
+
+class ShrinkingSystem:
+    """Solves with a principal submatrix of H that loses a few rows at a time.
+
+    Holding a few variables at zero through a Schur complement costs two substitutions each,
+    which for a large H is far less than a new factorization.
+    """
+
+    def __init__(self, matrix: Array, rank: int) -> None:
+        self.matrix, self.rank = matrix, rank
+        self.kept = self._factored = np.arange(len(matrix))
+        self._alive = np.ones(len(matrix), dtype=bool)
+        self._solve: Solve | None = None
+        self._held: list[int] = []  # positions within the factored rows
+        self._columns: list[Array] = []
+
+    def solve(self, right: Array) -> Array:
+        """Return x with (Hx)ⱼ = rightⱼ on the kept rows, and xⱼ = 0 on the others."""
+        rows = self._factored
+        if self._solve is None:
+            rows = self._factored = self.kept
+            whole = len(rows) == len(self.matrix)
+            part = self.matrix if whole else self.matrix.take(rows, axis=0).take(rows, axis=1)
+            self._solve, self._held, self._columns = cholesky_solver(part), [], []
+        self._right, self._last = right, np.zeros(len(right))
+        if not self._held:
+            self._last[rows] = self._solve(right[rows])
+            return self._last.copy()
+        solution, columns = self._solve((right * self._alive)[rows]), np.array(self._columns)
+        solution -= cholesky_solver(columns[:, self._held])(solution[self._held]) @ columns
+        solution[self._held] = 0.0
+        self._last[rows] = solution
+        return self._last.copy()
+
+    def drop(self, rows: Array) -> None:
+        self._alive[rows] = False
+        self.kept, size = self._alive.nonzero()[0], len(self._factored)
+        cheap = _LARGEST_UNTHREADED < size <= self.rank and 25 * len(rows) < size
+        if self._solve is None or not cheap or 8 * len(self._held) > size:
+            self._solve = None
+            return
+        for position in np.searchsorted(self._factored, rows).tolist():
+            self._held.append(position)
+            self._columns.append(self._solve(np.eye(1, size, position)[0]))
+
+    def refresh(self) -> bool:
+        """Factor anew, and say so, if the Schur complement spoilt the last solution."""
+        if not self._held:
+            return False
+        residual = (self.matrix @ self._last - self._right)[self.kept]
+        root = np.sqrt(self.matrix.diagonal())
+        if np.all(np.abs(residual) <= 16 * EPS * (root @ np.abs(self._last)) * root[self.kept]):
+            return False
+        self._solve = None
+        return True
+
+
+@functools.cache
+def _routines() -> tuple[Any, Any]:
+    from scipy.linalg import blas, lapack
+
+    return blas, lapack
 
 
 def conjugate_gradients(

@@ -6,7 +6,6 @@ removes the intercept; other losses keep it as a variable.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from penopt.constraints import Bounds
 from penopt.design import Design
 from penopt.errors import InputError
 from penopt.expression import ConeProgram
+from penopt.immutable import cached
 from penopt.losses import Loss
 from penopt.penalties.base import Penalty, Term
 from penopt.run import Run
@@ -54,6 +54,7 @@ class Point(NamedTuple):
     loss: Values
     theta: Array
     gradient: Array
+    offset: Values = None  # meansᵀb, where it came without a pass over all columns
 
 
 @dataclass
@@ -121,17 +122,24 @@ class Model:
     def start(self, lam: float = 0.0) -> Solution:
         return Solution(np.zeros(self.p), self._null_intercept, lam)
 
-    def evaluate(self, solution: Solution, fitted: Array | None = None) -> Point:
-        """Compute, once, the loss and its gradient from the data. ``fitted`` is Z·b if known."""
+    def evaluate(
+        self, solution: Solution, columns: Design | None = None, coef: Array | None = None
+    ) -> Point:
+        """Compute, once, the loss and its gradient from the data.
+
+        The non-zero coefficients may be given apart, as ``coef`` on some gathered ``columns``.
+        """
         if solution.point is None:
-            if fitted is None:
-                fitted = self.design.predict(solution.coef)
-            eta = fitted + solution.intercept if solution.intercept else fitted
+            if columns is None or coef is None:
+                columns, coef = self.design, solution.coef
+            eta = columns.predict(coef) if coef.any() else np.zeros((*coef.shape[:-1], self.n))
+            eta = eta + solution.intercept if solution.intercept else eta
             theta = solution.theta
             if theta is None:
                 theta = self.loss.gradient(self.y, eta, self.weights)
             loss = self.loss.value(self.y, eta, self.weights)
-            solution.point = Point(eta, loss, theta, self.design.correlate(theta))
+            offset = None if columns is self.design or not self.intercept else coef @ columns.means
+            solution.point = Point(eta, loss, theta, self.design.correlate(theta), offset)
         return solution.point
 
     def gradient_size(self, theta: Values) -> Values:
@@ -148,8 +156,19 @@ class Model:
             stiffness = self.gradient_size(self.loss.curvature(self.y, point.eta, self.weights))
         size = np.abs(solution.coef) @ self.spreads + abs(solution.intercept) + scales.response
         own = self.gradient_size(point.theta)
-        # The cap keeps huge cancelling coefficients from excusing their own error.
-        return np.minimum(64 * EPS * (own + stiffness * size), 1e-7 * (own + scales.gradient))
+        return np.minimum(64 * EPS * (own + stiffness * size), self.largest_rounding(solution))
+
+    def largest_rounding(self, solution: Solution) -> Values:
+        """Return the most that rounding may excuse, however large the coefficients are.
+
+        An error in the gradient changes the objective by that error times the coefficients.
+        Least squares at λ = 0 is exempt: its accuracy rests on refinement, not on this bound.
+        """
+        scales = self.scales
+        reach = (np.abs(solution.coef) @ self.spreads) * (solution.route != "least squares")
+        point = self.evaluate(solution)
+        loss = np.maximum(scales.loss, point.loss - self.least_loss)
+        return 1e-6 * loss / np.maximum(scales.response, reach)
 
     def penalty_rounding(self, coef: Array) -> float:
         """Estimate the rounding error of Ω(coef)."""
@@ -169,20 +188,20 @@ class Model:
             return _checked(atom.prox)
         if atom not in run.scratch:
             build = atom.expr if isinstance(atom, Penalty) else lambda b: (0, atom.expr(b))
-            run.scratch[atom] = ConeProgram(build, size)
+            run.scratch[atom] = ConeProgram(build, size, float(np.abs(self.typical_coef).max()))
         return run.scratch[atom].prox
 
-    def pooled(self, steps: Array, atom: Any) -> Values:
-        """Average steps over the blocks of an atom, as its prox demands."""
+    def pooled(self, steps: Array, atom: Any, power: float = -1.0) -> Values:
+        """Take a power mean of steps over each block of an atom, as its prox demands."""
         if isinstance(atom, Penalty) and atom.l1_l2() is not None:
             return steps
         labels = atom.blocks(len(steps))
         if labels is None:
-            return float(np.exp(np.log(steps).mean()))
-        totals, counts = np.bincount(labels, np.log(steps)), np.bincount(labels)
-        return np.exp(totals[labels] / counts[labels])
+            return float(np.mean(steps**power) ** (1 / power))
+        totals, counts = np.bincount(labels, steps**power), np.bincount(labels)
+        return (totals[labels] / counts[labels]) ** (1 / power)
 
-    @cached_property
+    @cached
     def direct(self) -> bool:
         """Whether one prox and one gradient make a step, so that FISTA applies."""
         if self.constraints or not self.loss.smooth:
@@ -191,7 +210,7 @@ class Model:
             return self.penalty.provides("face") or not self.penalty.built_in
         return not self.penalty.built_in and not self.penalty.provides("terms")
 
-    @cached_property
+    @cached
     def screenable(self) -> bool:
         """Whether columns can be left out at zero and checked afterwards."""
         weights = self.penalty.l1_l2()
@@ -203,31 +222,41 @@ class Model:
         usable = self.penalty.provides("restrict") and self.penalty.provides("prox")
         return bool(sparse) and bounded and usable
 
-    @cached_property
+    @cached
     def gram(self) -> Array:
         return self.design.gram(self.weights)
+
+    @cached
+    def correlations(self) -> Array:
+        return self.design.correlate(self.weights * self.y)
 
     @property
     def suits_gram(self) -> bool:
         """Whether the p×p Gram matrix is no burden beside the data."""
         return self.p <= 600 or (self.p <= _LARGEST_GRAM and self.p**2 <= 3 * self.design.entries)
 
-    @cached_property
+    @cached
     def spreads(self) -> Array:
         """The columns' sizes, with a stand-in for a column of zeros."""
         spreads = self.design.spreads
         return spreads if spreads.all() else np.where(spreads > 0, spreads, spreads.max() or 1.0)
 
-    @cached_property
+    @cached
     def steps(self) -> Array:
         """The inverse curvature of the loss along each coefficient."""
         return 1 / (self.scales.stiffness * self.spreads**2)
 
-    @cached_property
+    @cached
     def penalty_steps(self) -> Values:
+        """Steps short enough for the stiffest coefficient of each block."""
         return self.pooled(self.steps, self.penalty)
 
-    @cached_property
+    @cached
+    def probing_steps(self) -> Values:
+        """Steps long enough that rounding hides no coefficient's gradient."""
+        return self.pooled(self.steps, self.penalty, 1.0)
+
+    @cached
     def pieces(self) -> list[Piece]:
         """The terms of the penalty, then those of the constraints."""
         pieces = []
@@ -235,22 +264,29 @@ class Model:
             for atom, matrix in terms:
                 steps = self.steps if matrix is None else (matrix * matrix) @ self.steps
                 steps = np.where(steps > 0, steps, 1.0)
-                pieces.append(Piece(atom, matrix, self.pooled(steps, atom), penalized))
+                pieces.append(Piece(atom, matrix, self.pooled(steps, atom, 0.1), penalized))
         return pieces
 
-    @cached_property
+    @cached
     def loss_atom(self) -> Any:
         return self.loss.atom(self.y, self.weights)
 
-    @cached_property
+    @cached
     def null_space(self) -> Array:
         return self.penalty.null_space(self.p)
 
-    @cached_property
+    @cached
     def least_loss(self) -> float:
         return self.loss.least_value(self.y, self.weights)
 
-    @cached_property
+    @cached
+    def loss_rounding(self) -> float:
+        """The rounding error of the loss. A kink passes on that of the predictions in full."""
+        return (2e-15 if self.loss.smooth else 1e-12) * self.scales.loss + 4 * EPS * abs(
+            self.least_loss
+        )
+
+    @cached
     def scales(self) -> "Scales":
         eta = np.full(self.n, self._null_intercept)
         excess = self.loss.value(self.y, eta, self.weights) - self.least_loss
@@ -261,29 +297,36 @@ class Model:
         response = 2 * float(excess) / gradient
         return Scales(float(excess), gradient, response, gradient / response)
 
-    @cached_property
+    @cached
     def typical_coef(self) -> Array:
         """Coefficients of the size that the data calls for."""
-        descent = -self.steps * self.evaluate(self.start()).gradient
-        fitted = self.design.predict(descent)
-        size = math.sqrt(np.sum(self.design.shares * fitted**2))
-        if size > 0:
-            return descent * (self.scales.response / size)
-        return self.scales.response / self.spreads * np.cos(np.arange(self.p))
+        return self._sized(-self.steps * self.evaluate(self.start()).gradient)
 
-    @cached_property
+    @cached
     def typical_penalty(self) -> float:
-        """A positive number of the size by which Ω varies."""
-        rough = np.abs(self.typical_coef) * np.cos(np.arange(self.p))
-        values = np.array([self.penalty.value(b) for b in (self.typical_coef, rough, 0 * rough)])
-        values = values[np.isfinite(values)]
-        return (float(np.ptp(values)) if values.size else 0.0) or 1.0
+        """A positive number of the size by which Ω varies, on the columns cheapest to use."""
+        sizes = [self._variation(self.typical_coef)]
+        if self.spreads.max() > 10 * self.spreads.min():
+            sizes.append(self._variation(self._sized(self.typical_coef / self.steps)))
+        return min(sizes)
 
     @property
     def typical_lam(self) -> float:
         return self.scales.loss / self.typical_penalty
 
-    @cached_property
+    def _sized(self, direction: Array) -> Array:
+        size = math.sqrt(np.sum(self.design.shares * self.design.predict(direction) ** 2))
+        if size > 0:
+            return direction * (self.scales.response / size)
+        return self.scales.response / self.spreads * np.cos(np.arange(self.p))
+
+    def _variation(self, coef: Array) -> float:
+        rough = np.abs(coef) * np.cos(np.arange(self.p))
+        values = np.array([self.penalty.value(b) for b in (coef, rough, 0 * rough)])
+        values = values[np.isfinite(values)]
+        return (float(np.ptp(values)) if values.size else 0.0) or 1.0
+
+    @cached
     def _null_intercept(self) -> float:
         return self.loss.best_constant(self.y, self.weights) if self.free_intercept else 0.0
 

@@ -1,24 +1,26 @@
 """Solutions at many strengths."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from penopt.arrays import Array
 from penopt.coordinates import Coordinates
+from penopt.display import Displayed
 from penopt.errors import InputError, UnboundedError
 from penopt.model import Form, Solution
+from penopt.native import ridge
 from penopt.progress import with_progress
 from penopt.results import labels, matched_columns
-from penopt.solving import Solver
+from penopt.solving import Solver, batches
 from penopt.tables import data_frame, text_table
 from penopt.validation import real_array
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Path:
+class Path(Displayed):
     """Certified solutions at several strengths, in the order given.
 
     Attributes
@@ -55,6 +57,12 @@ class Path:
         frame.insert(0, "intercept", self.intercept, allow_duplicates=True)
         return frame
 
+    def plot(self, ax: Any = None, against: str = "lam") -> Any:
+        """Draw each coefficient against "lam" or "r", and return the matplotlib axes."""
+        from penopt.plots import plot_path
+
+        return plot_path(self, ax, against=against)
+
     def __repr__(self) -> str:
         shown = np.unique(np.linspace(0, len(self) - 1, 20).round().astype(int))
         rows = [
@@ -75,7 +83,8 @@ def read_strengths(lam: Any = None, r: Any = None, delta: Any = None) -> list[Fo
         array = np.atleast_1d(real_array(values, name))
         if array.ndim > 1 or not array.size:
             raise InputError(f"{name} must be a number or a non-empty list of numbers.")
-        return [Form.read(**{name: value}) for value in array.tolist()]
+        kind = Form.read(**{name: array.min()}).kind  # the least is NaN if any is
+        return [Form(kind, value) for value in array.tolist()]
     return None
 
 
@@ -91,20 +100,37 @@ def default_grid(solver: Solver, size: int) -> Array:
         top = math.inf
     if top == math.inf:  # go from strong shrinkage to almost none
         top, depth = 100 * model.typical_lam, 1e-3 * depth
-    return np.geomspace(1.0, depth, size) * (top or model.typical_lam)
+    return depth ** (np.arange(size) / max(size - 1, 1)) * (top or model.typical_lam)
+
+
+class _Traced(list[Solution]):
+    """Solutions from the most to the least regularized; one may be a stack of several."""
 
 
 def trace(solver: Solver, forms: list[Form]) -> list[Solution]:
     """Solve from the most to the least regularized, each from the solution before."""
-    order = sorted(range(len(forms)), key=lambda k: forms[k].value, reverse=forms[0].kind != "r")
-    solutions: dict[int, Solution] = {}
-    previous = None
-    for k in with_progress(order, len(order), "path"):
-        solutions[k] = solution = solver.solve(forms[k], previous)
-        if previous is not None:
-            previous.point = None  # n + p numbers each, which a long path need not keep
-        previous = solution if 0 < solution.lam < math.inf else None
-    return [solutions[k] for k in range(len(forms))]
+    kind = forms[0].kind
+    values = np.array([form.value for form in forms])[_order(forms)]
+    batched = kind == "lam" and batches.applies(solver)
+    solutions = _Traced()
+    previous, done = None, 0
+    if batched and values[0] < math.inf and not ridge.applies(solver.model):
+        previous = solver.solve(Form("lam", math.inf))
+        previous = replace(previous, point=None) if values[0] <= previous.lam else None
+    for k in with_progress(range(len(values)), len(values), "path"):
+        if k < done:
+            continue
+        stack = None
+        if batched and 0 < values[k] < math.inf and (previous or ridge.applies(solver.model)):
+            ahead = values[k:]
+            stack = batches.advance(solver, ahead[ahead > 0], previous or solver.model.start())
+        solution = stack or solver.solve(Form(kind, float(values[k])), previous)
+        done += np.size(solution.lam)
+        previous = (
+            batches.last_of(stack) if stack else solution if 0 < solution.lam < math.inf else None
+        )
+        solutions.append(replace(solution, point=None))  # a long path need not keep n + p more each
+    return solutions
 
 
 def assemble(
@@ -113,14 +139,26 @@ def assemble(
     solutions: list[Solution],
     names: tuple[str, ...] | None,
 ) -> Path:
-    stack = Solution(
-        np.array([solution.coef for solution in solutions]),
-        np.array([solution.intercept for solution in solutions]),  # type: ignore[arg-type]
-    )
-    coef, intercept = coordinates.to_data(stack)
+    """Gather solutions, given in the order of the forms or as `trace` returns them."""
+    back = np.argsort(_order(forms)) if isinstance(solutions, _Traced) else slice(None)
+    coef = np.vstack([solution.coef for solution in solutions])[back]
+    facts = [
+        (
+            s.lam,
+            s.certificate.r,
+            s.certificate.loss,
+            s.certificate.gap,
+            np.full(np.shape(s.lam), s.intercept),
+        )
+        for s in solutions
+    ]
+    lam, r, loss, gap, intercept = np.hstack([np.reshape(row, (5, -1)) for row in facts])[:, back]
+    coef, intercept = coordinates.to_data(Solution(coef, intercept))
     asked = np.array([form.value for form in forms])
-    lam, r, loss, gap = np.array(
-        [(s.lam, s.certificate.r, s.certificate.loss, s.certificate.gap) for s in solutions]
-    ).T
     lam, r = asked if forms[0].kind == "lam" else lam, asked if forms[0].kind == "r" else r
     return Path(lam, r, coef, intercept + np.zeros(len(forms)), loss, gap, names)
+
+
+def _order(forms: list[Form]) -> Array:
+    sign = 1 if forms[0].kind == "r" else -1
+    return np.argsort([sign * form.value for form in forms], kind="stable")

@@ -1,8 +1,10 @@
 """Whether a solution's coefficients are the only optimal ones."""
 
+from typing import Any
+
 import numpy as np
 
-from penopt.arrays import Array, dense, is_sparse
+from penopt.arrays import Array, Matrix, Values, dense, is_sparse
 from penopt.linalg import null_basis
 from penopt.model import Form, Model, Piece, Solution
 
@@ -58,7 +60,7 @@ def is_unique(model: Model, form: Form, solution: Solution) -> bool | None:
     units = 1 / model.spreads[columns]
     eta = np.column_stack([(dense(part[0]) - part[1]) * units, np.ones(model.n)])
 
-    def rows_of(matrix: Array | None, chosen: Array, axes: Array | None = None) -> Array:
+    def rows_of(matrix: Matrix, chosen: Array, axes: Array | None = None) -> Array:
         from scipy import sparse
 
         full = (sparse.eye_array(model.p, format="csc") if matrix is None else matrix)[:, columns]
@@ -83,14 +85,14 @@ def is_unique(model: Model, form: Form, solution: Solution) -> bool | None:
 
 
 def _tangent(
-    atom: object, image: Array, u: Array, step: Array, strength: float
+    atom: Any, image: Array, u: Array, step: Values, strength: float
 ) -> tuple[Array, Array, Array, Array]:
     """Return the coordinates that must not move (except along the axes) and the one-sided ones."""
-    prox, face_at = atom.prox, atom.face  # type: ignore[attr-defined]
+    prox, face_at = atom.prox, atom.face
     size = _NUDGE * (np.abs(image).max() + np.abs(step * u).max())
     v = image + step * u
     if hasattr(atom, "lower"):  # a bound is one-sided unless its multiplier holds it
-        lower, upper = atom.lower + 0 * v, atom.upper + 0 * v  # type: ignore[attr-defined]
+        lower, upper = atom.lower + 0 * v, atom.upper + 0 * v
         held = (np.abs(step * u) > size) | (lower == upper)
         sides = 1.0 * (image - lower <= size) - 1.0 * (upper - image <= size)
         tied = ~held & (sides != 0)
@@ -109,7 +111,7 @@ def _loss_rows(model: Model, solution: Solution, eta: Array) -> tuple[Array, Arr
     if loss.smooth:  # Huber is linear beyond its threshold
         error, margin = point.eta - model.y, _NUDGE * model.scales.response
         inner, outer = (
-            loss.curvature(0.0, np.abs(error) + side, 1.0) > 0 for side in (margin, -margin)
+            loss.curvature(0 * error, np.abs(error) + side, 1.0) > 0 for side in (margin, -margin)
         )
         tied = outer & ~inner
         return eta[inner], eta[tied] * np.sign(error[tied])[:, None]
@@ -134,11 +136,11 @@ def _unit_rows(rows: Array) -> Array:
 
 def _cone_has_ray(rows: Array) -> bool:
     """Tell whether some a ≠ 0 has rows·a ≥ 0."""
-    from scipy.optimize import LinearConstraint, milp
-
     if not rows.shape[1]:
         return False
     if len(rows) < rows.shape[1] or np.linalg.svd(rows, compute_uv=False)[-1] < 1e-9:
         return True
+    from scipy.optimize import LinearConstraint, milp
+
     rule = LinearConstraint(rows, 0.0, 1.0)
     return bool(-milp(-rows.sum(axis=0), constraints=rule, bounds=(-np.inf, np.inf)).fun > 0.5)

@@ -23,7 +23,7 @@ def expected(name):
 
 @cache
 def table(name):
-    return pd.read_csv(Path(DIRECTORY, "data", name), float_precision="round_trip")
+    return pd.read_csv(Path(DIRECTORY, "data", name))
 
 
 def dataset(case):

@@ -31,7 +31,7 @@ BUILT_IN = [
     po.GroupLasso([[0, 1, 2], [2, 3], [3, 4, 5]]), po.SparseGroupLasso(GROUPS, 0.4),
     po.Slope([3, 2, 2, 1, 0.5, 0]), po.LInf(), po.Lq(1), po.Lq(1.5), po.Lq(2), po.Lq(3),
     po.GeneralizedLasso(D), po.GeneralizedRidge(D), po.TrendFilter(1), po.TrendFilter(2),
-    po.FusedLasso(0.5), 1e3 * po.Lasso(), 1e6 * po.LInf(),
+    po.FusedLasso(0.5), 1e6 * po.Lasso(), 1e6 * po.LInf(),
     1e-6 * po.LInf(), 3 * po.TrendFilter(1),
     2 * po.Lq(1.5), po.Lasso(W) + po.Ridge(), po.GroupLasso(GROUPS) + po.Ridge(),
     2 * (po.LInf() + po.TrendFilter(2)),

@@ -40,7 +40,8 @@ def test_both_forms_match(case, answer, solver):
     for form in ("lam", "r"):
         fit = problem.solve(**{form: limit(answer[form])}, solver=solver)
         if answer["unique"]:
-            assert relative_error(fit.coef, truth) < 1e-8
+            # At r ~ 1e-8, one rounding of λ moves the coefficients by 1e-8 of their size.
+            assert relative_error(fit.coef, truth) < 1e-7
             assert np.array_equal(fit.coef == 0, truth == 0)
         else:
             centred = X - X.mean(axis=0)

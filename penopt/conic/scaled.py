@@ -1,15 +1,18 @@
 """Solving a model through CVXPY, with variables, objective and bound all scaled to order 1."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from penopt import cvx
 from penopt.arrays import Array, Expression, is_sparse, times
+from penopt.design import Design
 from penopt.errors import InputError
 from penopt.expression import split_model
 from penopt.model import Form, Model, Solution
+from penopt.penalties import Ridge
 from penopt.run import Run
 
 # CVXPY and a solver's factorization need a few hundred bytes for each entry of the model.
@@ -20,6 +23,10 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
     """Return the solver's answer, with λ from the bound's dual, or None if it gave none."""
     import cvxpy as cp
 
+    if (rotation := _row_space(model)) is not None:
+        reduced, basis = rotation
+        answer = solve(reduced, form, solver, accuracy, run)
+        return answer and replace(answer, coef=basis @ answer.coef)
     compressed = model.loss.quadratic and model.p <= model.n and model.suits_gram
     entries = model.p**2 if compressed else model.design.entries
     if entries > LARGEST_MODEL:
@@ -27,11 +34,7 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
             f"The CVXPY model would hold {entries:,} numbers, and the limit is {LARGEST_MODEL:,}. "
             "Use solver='auto' or 'fista', which solve it natively."
         )
-    shrink = _shrink(model, form)
-    response, scale = shrink * model.scales.response, shrink * model.scales.loss
-    units = response / model.spreads
-    if not model.penalty.built_in:  # its inner variables can share one unit only
-        units = np.full(model.p, np.exp(np.log(units).mean()))
+    units, response, scale = _units(model, form)
     with cvx.LOCK:
         x = cp.Variable(model.p)
         level = cp.Variable() if model.intercept and not compressed else None
@@ -62,7 +65,7 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
     lam = form.value
     if bound is not None:
         dual = 0.0 if bound.dual_value is None else float(np.ravel(bound.dual_value)[0])
-        dual = max(dual, 0.0) * factor * scale
+        dual = dual * factor * scale if dual > 0 else 0.0
         lam = dual if form.kind == "r" else 1 / dual if dual > 0 else math.inf
     coef, intercept = units * x.value, 0.0
     if level is not None and model.free_intercept:
@@ -70,6 +73,24 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
         if is_sparse(model.design.matrix):
             intercept += model.design.implicit_means @ coef
     return Solution(coef, intercept, lam, route=solver.lower(), converged=status == "optimal")
+
+
+def _row_space(model: Model) -> tuple[Model, Array] | None:
+    """Compress wide data for ridge, whose solution lies in the span of the weighted rows."""
+    weights = model.penalty.l1_l2()
+    ridge = weights is not None and not np.any(weights[0]) and np.all(weights[1])
+    if not ridge or model.constraints or model.p <= 2 * model.n or is_sparse(model.design.matrix):
+        return None
+    if "row space" not in model.cache:
+        assert weights is not None
+        inverse = 1 / np.sqrt(weights[1]) + np.zeros(model.p)
+        basis, triangle = np.linalg.qr((model.design.explicit()[0] * inverse).T)
+        design = Design(triangle.T, model.design.shares)
+        model.cache["row space"] = (
+            model.replaced(design=design, penalty=Ridge()),
+            basis * inverse[:, None],
+        )
+    return model.cache["row space"]
 
 
 def constraint_rules(model: Model, x: Expression, units: Array) -> list[Any]:
@@ -91,14 +112,27 @@ def constraint_rules(model: Model, x: Expression, units: Array) -> list[Any]:
     return rules
 
 
-def _shrink(model: Model, form: Form) -> float:
-    """Estimate the solution's size beside that of an unpenalized fit, when r makes it tiny."""
-    shrink = 1.0
-    if form.kind == "r" and model.penalty.built_in and not model.constraints:
-        if model.null_space.shape[1] == 0 and not model.free_intercept:
-            while model.penalty.value(0.1 * shrink * model.typical_coef) > form.value > 0:
-                shrink *= 0.1
-    return shrink
+def _units(model: Model, form: Form) -> tuple[Array, float, float]:
+    """Estimate the sizes of the coefficients, of the predictions and of the gain in objective."""
+    penalty, scales, weights = model.penalty, model.scales, model.penalty.l1_l2()
+    units, shrink = scales.response / model.spreads, 1.0
+    if not penalty.built_in:  # its inner variables can share one unit only
+        return np.full(model.p, np.exp(np.log(units).mean())), scales.response, scales.loss
+    if model.constraints or form.kind == "delta" or form.value == 0:
+        return units, scales.response, scales.loss
+    budget = form.value if form.kind == "r" else scales.loss / form.value
+    if weights is not None:  # no coefficient can outgrow the budget on its own
+        with np.errstate(divide="ignore"):
+            units = np.minimum(units, np.divide(3 * budget, weights[0]))
+            units = np.minimum(units, np.sqrt(np.divide(3 * budget, weights[1])))
+    elif penalty.degree is not None and model.null_space.shape[1] == 0:
+        rate = penalty.value(np.eye(1, model.p)[0])
+        units = np.minimum(units, (3 * budget / rate) ** (1 / penalty.degree))
+    if not model.free_intercept:
+        shrink = float((units * model.spreads).max() / scales.response)
+    if form.kind == "lam":  # the gain, and so the budget, shrinks with the coefficients
+        return shrink * units, shrink**2 * scales.response, shrink**2 * scales.loss
+    return units, shrink * scales.response, shrink * scales.loss
 
 
 def _predictions(model: Model, x: Expression, level: Any, units: Array, unit: float) -> Expression:
@@ -116,7 +150,7 @@ def _loss(
         return model.loss.expr(
             model.y, _predictions(model, x, level, units, unit), model.weights, unit
         )
-    linear = units * model.design.correlate(model.weights * model.y)
+    linear = units * model.correlations
     return cp.quad_form(x, model.gram * np.outer(units, units / 2), assume_PSD=True) - linear @ x
 
 
@@ -131,7 +165,7 @@ def _residual_bound(
         squares, axes = np.linalg.eigh(model.gram * np.outer(units, units))
         kept = squares > 1e-14 * squares.max()
         singular, axes = np.sqrt(squares[kept]), axes[:, kept].T
-        target = axes @ (units * model.design.correlate(model.weights * model.y)) / singular
+        target = axes @ (units * model.correlations) / singular
         delta -= (np.sum((root * model.y) ** 2) - target @ target) / 2
         residual = (axes * (singular / unit)[:, None]) @ x - target / unit
     else:
@@ -147,10 +181,12 @@ def _penalty_bound(
     import cvxpy as cp
 
     weights = model.penalty.l1_l2()
-    if weights is not None and not np.any(weights[0]) and radius > 0:
+    if weights is not None and not np.any(weights[0]) and np.any(weights[1]):
         # Solvers find the dual of a norm bound far more reliably than that of its square.
-        lengths = units * np.sqrt(weights[1] / (2 * radius))
-        return cp.norm2(cp.multiply(lengths, x)) <= 1, 1 / (2 * radius)
+        lengths = units * np.sqrt(weights[1] / 2)
+        if radius == 0:
+            return cp.norm2(cp.multiply(lengths / lengths.max(), x)) <= 0, math.inf
+        return cp.norm2(cp.multiply(lengths / math.sqrt(radius), x)) <= 1, 1 / (2 * radius)
     unit = abs(radius) or model.typical_penalty
     return size / unit <= radius / unit, 1 / unit
 

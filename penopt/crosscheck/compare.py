@@ -82,7 +82,7 @@ class _Comparison:
                 if leg is not attempts[0] and name not in faults:
                     notes.append(f"{_NAMES[name]} needed {leg.solver.lower()}")
         pairs = [self._distance(*pair) for pair in itertools.combinations(answers.values(), 2)]
-        apart = _Distance(*np.max(pairs, axis=0)) if pairs else _Distance(*[math.nan] * 4)
+        apart = _Distance(*np.max(pairs, axis=0).tolist()) if pairs else _Distance(*[math.nan] * 4)
         if self.lam == math.inf:
             notes.append("no finite λ gives this r, so only the Ivanov leg applies")
         elif not faults and apart.coef > 2 * self.tol:
@@ -93,7 +93,8 @@ class _Comparison:
         dual = answers["ivanov"].lam if "ivanov" in answers else math.nan
         radii = {name: float(self.model.penalty.value(each.coef)) for name, each in answers.items()}
         return Row(
-            self.lam, self.r, dual, *map(float, apart[:3]), verdict, tuple(faults), "; ".join(notes),
+            self.lam, self.r, dual, apart.coef, apart.fitted, apart.objective,
+            verdict, tuple(faults), "; ".join(notes),
             radii.get("tikhonov", math.nan), radii.get("fista", math.nan),
         )  # fmt: skip
 
@@ -121,10 +122,15 @@ class _Comparison:
         """Tell a leg that converged to another answer from one that merely stopped short."""
         if not tried or not all(answer.converged for answer in tried):
             return False
-        if name != "fista":  # a status proves nothing, but two solvers with one answer do
-            same_dual = abs(tried[0].lam - tried[-1].lam) <= self.tol * tried[0].lam
-            return len(tried) == 2 and same_dual and self._close(*tried)
         apart = self._distance(tried[0], self.reference)
+        if name != "fista":  # a status proves nothing, but two solvers with one answer do
+            if len(tried) < 2:
+                return False
+            mutual = self._distance(*tried)
+            lam_error = abs(tried[0].lam - self.lam)
+            duals_apart = max(abs(tried[0].lam - tried[1].lam), self.tol * self.lam / 100)
+            fits_apart = max(mutual.fitted, self.tol / 100)
+            return lam_error > 1000 * duals_apart or apart.fitted > 1000 * fits_apart
         if not self.model.loss.smooth:
             return True
         return not (apart.gradient <= self.tol and apart.objective <= self.tol**2)  # a flat valley

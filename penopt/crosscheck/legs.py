@@ -9,7 +9,7 @@ import numpy as np
 from penopt.conic import scaled
 from penopt.errors import NotConvergedError
 from penopt.model import Form, Model, Solution
-from penopt.native import fista
+from penopt.native import fista, interior
 from penopt.native.splitting import Splitting
 from penopt.run import Run
 from penopt.solving.working_set import WorkingSet
@@ -47,6 +47,8 @@ class Leg:
             if solution is None:
                 raise _NoAnswer
             return solution
+        if form.value > 0 and interior.applies(model):
+            return interior.solve(model, form.value, self.run, finish=False)
         if not model.direct:
             return Splitting(model, form.value, self.run).solve(start, _ACCURACY, finish=False)
         limit = 100_000 if model.penalty.provides("prox") else 5000
@@ -57,6 +59,8 @@ class Leg:
 def native_method(model: Model) -> str:
     """Say how the native leg works on this model."""
     method = "FISTA" if model.direct else "splitting (augmented Lagrangian)"
+    if interior.applies(model):
+        method = "an interior-point method"
     atoms = [model.penalty] if model.direct else [p.atom for p in model.pieces if p.penalized]
     if any(not atom.provides("prox") for atom in atoms):
         method += ", with a prox computed from the penalty's expression"

@@ -105,7 +105,7 @@ class _Kinks:
         return np.minimum(np.maximum(self.centre, v - step * self.right), v - step * self.left)
 
     def face(self, z: Array) -> Face:
-        slopes = np.where(z > self.centre, self.right, self.left)
+        slopes: Values = np.where(z > self.centre, self.right, self.left)
         return Face(slopes, np.where(z == self.centre, np.inf, 0.0))
 
     def blocks(self, p: int) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from penopt.arrays import Array, Values
-from penopt.linalg import cholesky_solver
+from penopt.linalg import ShrinkingSystem
 from penopt.native.quadratic import Quadratic
 from penopt.run import Run
 
@@ -73,42 +73,39 @@ class ActiveSet:
         """Return the minimizer on the signed support, or on a part of it that keeps its signs."""
         active = signs.nonzero()[0]
         result = np.zeros(len(x))
-        if not active.size:
-            return result, lam
         hessian = self.gram.take(active, axis=0).take(active, axis=1)
         point, pull, slope = x[active], (self.l1 * signs)[active], gradient[active]
         if self.ridged:
             ridge = lam * self.l2[active]
-            np.einsum("ii->i", hessian)[...] += ridge
+            hessian.flat[:: len(active) + 1] += ridge
             slope = slope + ridge * point
-        while active.size:
+        system = ShrinkingSystem(hessian, len(x) if self.ridged else self.quadratic.rank)
+        while system.kept.size:
             self.run.check_time()
-            solve = cholesky_solver(hessian.copy())
-            move = -solve(slope + lam * pull)
+            move = system.solve(-lam * pull - slope)
             new_lam = lam
-            if self.radius is not None and pull.any():  # on a face the solution is affine in λ
-                drift = solve(pull)
+            if self.radius is not None and pull[system.kept].any():
+                drift = system.solve(pull)  # on a face the solution is affine in λ
                 new_lam = max(lam + (pull @ (point + move) - self.radius) / (pull @ drift), 0.0)
                 move -= (new_lam - lam) * drift
             target = point + move
-            wrong = target * pull < 0
-            if not wrong.any():
+            wrong = (target * pull < 0).nonzero()[0]
+            if not wrong.size:
+                if system.refresh():
+                    continue
                 result[active] = target
                 return result, new_lam
+            change = np.zeros(len(point))
             if careful:
                 reach = np.full(len(point), np.inf)
                 reach[wrong] = -point[wrong] / move[wrong]
                 length = reach.min()
                 if self.radius is None and length > 0:
                     length = _longer_step(hessian, slope + lam * pull, point, move, reach)
-                wrong = reach <= length
-                change = np.where(wrong, -point, length * move)
-            else:
-                change = np.where(wrong, -point, 0.0)
-            kept = (~wrong).nonzero()[0]
-            point, slope = (point + change)[kept], (slope + hessian @ change)[kept]
-            active, pull = active[kept], pull[kept]
-            hessian = hessian.take(kept, axis=0).take(kept, axis=1)
+                wrong, change = (reach <= length).nonzero()[0], length * move
+            change[wrong] = -point[wrong]
+            point, slope = point + change, slope + hessian @ change
+            system.drop(wrong)
         return result, lam
 
     def _objective(self, x: Array, gradient: Array, lam: float) -> float:

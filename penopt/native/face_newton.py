@@ -9,12 +9,15 @@ from penopt.native.quadratic import Quadratic
 from penopt.penalties.base import Penalty
 from penopt.run import Run
 
+_LENGTHS = [0.25**k for k in range(8)]
+
 
 def descend(
     quadratic: Quadratic, penalty: Penalty, lam: float, x: Array, run: Run, effort: int
 ) -> Array:
-    """Take Newton steps while they stay on the face. ``effort`` limits iterative solves."""
+    """Return the best point that Newton steps reach. ``effort`` limits iterative solves."""
     gradient, height = quadratic.gradient(x), penalty.value(x)
+    best, rise = x, 0.0  # how far the objective at x is above that at the best point
     for _ in range(12):
         run.check_time()
         face = penalty.face(x).scaled(lam) if lam > 0 else Face(0 * x, 0 * x)
@@ -25,20 +28,27 @@ def descend(
             break
         reduction = 0.1 * np.linalg.norm(rounding) / np.linalg.norm(slope)
         move = basis.expand(basis.solve(quadratic, -slope, reduction, effort))
-        bent = quadratic.product(move)
         slack = 8 * EPS * (lam * abs(height) + np.abs(gradient) @ np.abs(x))
-        for length in 0.25 ** np.arange(8):
+        # A group that would pass through zero is dropped, even if that first costs something.
+        crossing = basis.crossing(x, move) & (lam > 0) & (basis.curved or not basis.tied)
+        dropping = bool(crossing.any())
+        move = np.where(crossing, -x, 0.0) if dropping else move
+        bent = quadratic.product(move)
+        for length in _LENGTHS:
             new_height = penalty.value(x + length * move)
-            change = length * (gradient @ move) + 0.5 * length**2 * (move @ bent)
-            if change + lam * (new_height - height) <= slack:
+            change = length * (gradient @ move + 0.5 * length * (move @ bent))
+            change += lam * (new_height - height)
+            if change <= slack or dropping:
                 break
         else:
             break
-        x, height = x + length * move, new_height
-        if length < 1:
+        x, height, rise = x + length * move, new_height, rise + change
+        if rise <= slack:
+            best, rise = x, 0.0
+        if length < 1 and not basis.curved:
             break
         gradient = quadratic.gradient(x)
-    return x
+    return best
 
 
 class _FaceBasis:
@@ -49,6 +59,7 @@ class _FaceBasis:
         free = np.isfinite(face.curvature)
         labels = np.full(size, -1) if face.labels is None else face.labels
         axis = np.zeros(size) if face.axis is None else face.axis
+        self._labels = labels
         tied = (~free & (labels >= 0)).nonzero()[0]
         tied = tied[np.argsort(labels[tied], kind="stable")]
         self.free = free.nonzero()[0]
@@ -59,6 +70,13 @@ class _FaceBasis:
         self.signs = np.where(free, 1.0, np.sign(axis))
         self.curvature, self.labels = face.curvature[self.free], labels[self.free]
         self.flat = np.where(self.labels >= 0, axis[self.free], 0.0) * np.sqrt(self.curvature)
+        self.curved, self.tied = bool(self.flat.any()), bool(tied.size)
+
+    def crossing(self, x: Array, move: Array) -> Array:
+        """Mark the coordinates whose block, or which alone, would point the other way."""
+        overlap = x * (x + move)
+        blocks = self._labels + 1
+        return np.where(blocks > 0, np.bincount(blocks, overlap)[blocks], overlap) < 0
 
     def reduce(self, vector: Array) -> Array:
         return np.bincount(self.slot, self.weights * vector[self.index])
@@ -71,7 +89,8 @@ class _FaceBasis:
     def solve(self, quadratic: Quadratic, right: Array, reduction: float, effort: int) -> Array:
         """Solve the Newton system: the quadratic's Hessian plus the penalty's, on the face."""
         count, blocks = len(self.free), self.labels + 1
-        if quadratic.gram is None:
+        hessian = quadratic.submatrix(self.index)
+        if hessian is None:
 
             def product(reduced: Array) -> Array:
                 result, own = self.reduce(quadratic.product(self.expand(reduced))), reduced[:count]
@@ -82,11 +101,10 @@ class _FaceBasis:
             diagonal = np.bincount(self.slot, self.weights**2 * quadratic.diagonal[self.index])
             diagonal[:count] += self.curvature - self.flat**2
             return conjugate_gradients(product, right, diagonal, max(reduction, 1e-12), effort)
-        hessian = quadratic.gram.take(self.index, axis=0).take(self.index, axis=1)
         if len(self.index) > count:
             hessian *= np.outer(self.weights, self.weights)
             hessian = np.add.reduceat(np.add.reduceat(hessian, self.starts), self.starts, axis=1)
         np.einsum("ii->i", hessian)[:count] += self.curvature
-        if self.flat.any():
+        if self.curved:
             hessian[:count, :count] -= np.outer(self.flat, self.flat) * (blocks[:, None] == blocks)
         return cholesky_solver(hessian)(right)

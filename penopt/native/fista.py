@@ -41,7 +41,7 @@ def iterate(
     point = ahead = start
     slope = slope_ahead = gradient(start)
     momentum = 1.0
-    while True:
+    for count in itertools.count(1):
         while True:
             new = prox(ahead - (metric / lipschitz) * slope_ahead, 1 / lipschitz)
             new_slope = gradient(new)
@@ -57,7 +57,8 @@ def iterate(
 
         advance = new - point
         if adaptive:
-            lipschitz *= 0.97
+            if count % 8 == 0:  # the face may be flatter than the way there
+                lipschitz *= 0.75
             if scaled @ advance < 0:
                 momentum = 1.0
         following = (1 + math.sqrt(1 + 4 * momentum**2)) / 2
@@ -72,7 +73,7 @@ def drive(
 ) -> tuple[Iterate, bool]:
     """Advance until the residual is within tolerance(point), or for ``limit`` iterations."""
     for count, state in enumerate(itertools.islice(iterates, limit)):
-        if count % 4 == 0:
+        if count % 4 == 0 or count == 1:
             run.check_time()
             if (np.abs(state.residual) <= tolerance(state.point)).all():
                 return state, True

@@ -38,13 +38,13 @@ class Spectrum:
         if model.n * model.p <= _LARGEST_SVD and not is_sparse(design.matrix):
             scaled = self._root[:, None] * design.explicit()[0] * inverse
             left, singular, right = np.linalg.svd(scaled, full_matrices=False)
-            self.squares, self._basis = singular**2, right * inverse
+            self.squares, self._basis = singular**2, right * inverse * (design.spreads > 0)
             self._parts = singular * (response @ left)
             self._energy = self._parts**2
         elif model.p <= model.n:
             self.squares, right = np.linalg.eigh(model.gram * np.outer(inverse, inverse))
-            self._basis = right.T * inverse
-            self._parts = self._basis @ design.correlate(self._root * response)
+            self._basis = right.T * inverse * (design.spreads > 0)
+            self._parts = self._basis @ model.correlations
             self._energy = self._parts**2
         else:
             kernel = design.kernel(1 / self.l2) * np.outer(self._root, self._root)

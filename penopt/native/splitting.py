@@ -10,12 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, Matrix, Values, dense, is_sparse, side_by_side, times
+from penopt.arrays import (
+    EPS,
+    Array,
+    Matrix,
+    Values,
+    dense,
+    is_sparse,
+    side_by_side,
+    soft_threshold,
+    times,
+)
 from penopt.face import Jacobian
 from penopt.linalg import normal_solver
 from penopt.model import Model, Solution
 from penopt.run import Run
 
+_NEWTON_LIMIT = 40
 _LARGEST_DENSE = 150
 _LARGEST_DIFFERENCED = 400
 
@@ -31,7 +42,7 @@ class _Block:
     step: Values
 
     def __post_init__(self) -> None:
-        self.transposed = self.matrix.T
+        self.transposed, self.sizes = self.matrix.T, abs(self.matrix)
         self.has_face = hasattr(self.atom, "face") and (
             not hasattr(self.atom, "provides") or self.atom.provides("face")
         )
@@ -90,25 +101,26 @@ class Splitting:
         x, u = self._unpack(start)
         best = (self._error(x, u), x, u)
         warm = start.multipliers is not None
-        sigma, top = (100.0 if warm else 1.0), 1e9 if self._exact else 1e4
-        error, stalls = best[0], 0
-        for count in range(120):
+        sigma, top = (100.0 if warm else 1.0), 1e11 if self._exact else 1e4
+        error, apart, stalls = best[0], np.inf, 0
+        for count in range(100):
             if finish and (error < 1e-3 or warm and count == 0):
-                polished = self._finish(x, u, sigma)
-                best = min(best, polished, key=lambda state: state[0])
-                if best[0] <= (20 * EPS if self._exact else 1e-12):
-                    break
-            if not finish and best[0] <= accuracy:
+                best = min(best, self._finish(x, u, sigma), key=lambda state: state[0])
+            if best[0] <= (accuracy if not finish else 20 * EPS if self._exact else 1e-12):
                 break
-            x, u, steps = self._minimize(x, u, sigma, max(0.03 * min(error, 1e-2), 4 * EPS))
-            previous, error = error, self._error(x, u)
+            tolerance = max(0.03 * min(error, apart, 1e-2), 4 * EPS)
+            x, u, steps = self._minimize(x, u, sigma, tolerance)
+            before, (apart, error) = apart, self._errors(x, u)
             stalls = 0 if error < 0.7 * best[0] or best[0] > 1e-11 else stalls + 1
             best = min(best, (error, x, u), key=lambda state: state[0])
-            if stalls > 4:
+            if stalls > 5:
                 break
-            if error < 30 * EPS * sigma:  # the multiplier update loses σ roundings
-                sigma = max(sigma / 10, 1.0)
-            elif steps < 25 and error > 0.02 * previous:
+            # The multiplier update loses σ roundings, which show in the gradient alone.
+            if apart < 0.01 * error and error < 30 * EPS * sigma:
+                sigma = max(sigma / 30, 1.0) if apart < 1e-13 else sigma
+            elif steps == _NEWTON_LIMIT and error > 1e3 * best[0]:  # too stiff for float64
+                (error, x, u), sigma, top = best, sigma / 100, sigma / 10
+            elif steps < 25 and (apart > 0.02 * before or count == 0):
                 sigma = min(sigma * (10 if steps < 6 else 3), top)
         solution = self._pack(best[1], best[2])
         solution.converged = best[0] <= max(accuracy, 1e-11)
@@ -122,28 +134,30 @@ class Splitting:
 
         def state(x: Array) -> tuple[Array, list[Array], list[Array], list[Array]]:
             images = [block.matrix @ x for block in self.blocks]
-            triples = list(zip(self.blocks, images, u, strict=True))
-            nearest = [block.nearest(image, own, sigma) for block, image, own in triples]
-            updated = [own + (image - z) * (sigma / block.step)
-                       for (block, image, own), z in zip(triples, nearest, strict=True)]  # fmt: skip
+            nearest, updated = [], []
+            for block, image, own in zip(self.blocks, images, u, strict=True):
+                nearest.append(block.nearest(image, own, sigma))
+                updated.append(own + (image - nearest[-1]) * (sigma / block.step))
             return self._stationarity(x, updated) + anchor * (x - centre), images, nearest, updated
 
         gradient, images, nearest, updated = state(x)
-        for count in range(1, 41):
+        count = 0
+        while count < _NEWTON_LIMIT:
+            count += 1
             self.run.check_time()
             parts = self._loss_curvature(x)
             for block, image, own, z in zip(self.blocks, images, u, nearest, strict=True):
                 jacobian = block.jacobian(image, own, z, sigma)
                 parts += _curvature(block, jacobian, lambda j: sigma * (1 - j))
             move = -normal_solver(anchor, parts)(gradient)
-            descent = gradient @ move
+            descent = float(gradient @ move)
             if not descent < 0:
                 break
             # The slope along the step is monotone, so its root needs no function values.
             low, high, low_slope, high_slope, length = 0.0, 1.0, descent, 0.0, 1.0
             for trial in range(40):
                 gradient, images, nearest, updated = state(x + length * move)
-                slope = gradient @ move
+                slope = float(gradient @ move)
                 if abs(slope) <= -0.1 * descent or (slope < 0 and trial == 0):
                     break
                 if slope < 0:
@@ -180,9 +194,13 @@ class Splitting:
                 parts += _curvature(block, jacobians[-1], stiffness)
                 shifted.append(own + jacobians[-1].apply(inverse, block.step, image - nearest))
             move = -normal_solver(1e-11 * self.metric, parts)(self._stationarity(x, shifted))
+            if not self._sizes_at(move)[0] < 3 * self._sizes_at(x)[0]:
+                break  # on a wrong face the objective may be unbounded
             x = x + move
-            u = [own + jacobian.apply(stiffness, block.step, block.matrix @ move)
-                 for block, own, jacobian in zip(self.blocks, shifted, jacobians, strict=True)]  # fmt: skip
+            u = [
+                own + jacobian.apply(stiffness, block.step, block.matrix @ move)
+                for block, own, jacobian in zip(self.blocks, shifted, jacobians, strict=True)
+            ]
             error = self._error(x, u)
             misses += not error < 0.5 * best[0]
             if error < best[0]:
@@ -213,17 +231,23 @@ class Splitting:
         return self.sizes * (1 + np.abs(x) @ (self.metric / self.sizes))
 
     def _error(self, x: Array, u: list[Array]) -> float:
-        """Return the relative residual of the optimality conditions."""
+        return self._errors(x, u)[1]
+
+    def _errors(self, x: Array, u: list[Array]) -> tuple[float, float]:
+        """Return the relative residual of the terms' conditions, and of all the conditions."""
         sizes, worst = self._sizes_at(x), 0.0
         reach = sizes[0] / np.sqrt(self.metric[0])
         for block, own in zip(self.blocks, u, strict=True):
             image, root = block.matrix @ x, np.sqrt(block.step)
-            apart = np.abs(image - block.nearest(image, own, 1.0)) / root
-            largest = np.abs(own * root).max()
-            worst = max(worst, apart.max() / (reach + largest))
+            nearest, largest = block.nearest(image, own, 1.0), np.abs(own * root).max()
+            worst = max(worst, (np.abs(image - nearest) / root).max() / (reach + largest))
+            if block.atom.built_in and worst < 1e-12:  # a large λ magnifies what is left
+                shift = soft_threshold(image - nearest, 8 * EPS * (block.sizes @ np.abs(x)))
+                rise = block.atom.value(nearest + shift) - block.atom.value(nearest)
+                worst = max(worst, 1e-3 * block.strength * abs(rise) / reach**2)
             sizes = sizes + largest * np.sqrt(self.metric)
         error = max(worst, np.abs(self._stationarity(x, u) / sizes).max())
-        return float(error) if np.isfinite(error) else np.inf
+        return worst, float(error) if np.isfinite(error) else np.inf
 
     def _unpack(self, start: Solution) -> tuple[Array, list[Array]]:
         model = self.model
@@ -232,8 +256,11 @@ class Splitting:
         if start.multipliers is not None:
             ratio = self.lam / start.lam if start.lam > 0 else 0.0
             pairs = zip(model.pieces, start.multipliers, strict=True)
-            u[: len(self._pieces)] = [own * (ratio if piece.penalized else 1.0) for piece, own in pairs
-                                      if self.lam > 0 or not piece.penalized]  # fmt: skip
+            u[: len(self._pieces)] = [
+                own * (ratio if piece.penalized else 1.0)
+                for piece, own in pairs
+                if self.lam > 0 or not piece.penalized
+            ]
         if start.theta is not None and not model.loss.smooth:
             u[-1] = start.theta / self._root
         return x, u

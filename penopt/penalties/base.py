@@ -131,6 +131,11 @@ class Penalty(Immutable):
         """Tell whether the penalty has its own version of an optional method."""
         return getattr(type(self), method) is not getattr(Penalty, method)
 
+    @property
+    def vanishes_at_zero(self) -> bool:
+        """Whether Ω is known to be least, and 0, exactly on its null space."""
+        return self.built_in or self.provides("dual_norm")
+
     def l1_l2(self) -> tuple[Values, Values] | None:
         """Return (a, b) if Ω is Σ aⱼ|βⱼ| + ½bⱼβⱼ², which has its own exact solvers."""
         return None

@@ -27,7 +27,7 @@ class Custom(Penalty):
         expr: Callable[[Expression], Expression],
         prox: Callable[[Array, float], Array] | None = None,
     ) -> None:
-        if not callable(expr) or hasattr(expr, "is_dcp"):
+        if not callable(expr):
             raise InputError(
                 "expr must be a function of the coefficients, such as lambda b: cvxpy.norm1(b)."
             )

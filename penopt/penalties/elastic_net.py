@@ -23,12 +23,16 @@ class L1L2(Penalty):
     def expr(self, beta: Expression) -> Expression:
         import cvxpy as cp
 
-        def weighted(weights: Values) -> Expression:
-            return cp.multiply(weights, beta) if isinstance(weights, np.ndarray) else weights * beta
-
-        parts = [cp.norm1(weighted(self.l1))] if self._has_l1 or not self._has_l2 else []
+        parts = []
+        if isinstance(self.l1, np.ndarray) and (self._has_l1 or not self._has_l2):
+            parts.append(self.l1 @ cp.abs(beta))
+        elif self._has_l1 or not self._has_l2:
+            parts.append(self.l1 * cp.norm1(beta))
         if self._has_l2:
-            parts.append(cp.sum_squares(weighted(np.sqrt(self.l2 / 2))))
+            largest = np.max(self.l2)
+            parts.append(
+                largest / 2 * cp.sum_squares(cp.multiply(np.sqrt(self.l2 / largest), beta))
+            )
         return sum(parts[1:], parts[0])
 
     def in_units(self, beta: Expression, units: Array) -> Expression:

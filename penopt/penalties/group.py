@@ -10,6 +10,7 @@ from penopt.face import Face
 from penopt.penalties.base import Penalty, Term, coordinate_basis, show
 from penopt.validation import number, require_length, weight_vector
 
+_LEAST_NORM = 1e-200  # spares a division by zero
 _DISJOINT_ONLY = ("prox", "face", "dual_norm", "restrict")
 
 
@@ -62,10 +63,12 @@ class GroupLasso(Penalty):
     def prox(self, v: Array, step: Values) -> Array:
         if self.overlapping:
             return super().prox(v, step)
-        z = soft_threshold(v, step * self.l1)
-        norms = self._norms(z)[self.labels]
-        kept = np.maximum(norms - pick(step, self.members) * self.weights[self.labels], 0.0)
-        z[self.members] *= kept / np.where(norms > 0, norms, 1.0)
+        sparse = isinstance(self.l1, np.ndarray) or self.l1
+        z = soft_threshold(v, step * self.l1) if sparse else np.array(v, dtype=float)
+        inside = z[self.members]
+        norms = np.sqrt(np.bincount(self.labels, inside * inside)) + _LEAST_NORM
+        shrink = pick(step, self.members) * (self.weights / norms)[self.labels]
+        z[self.members] = inside * np.maximum(1 - shrink, 0.0)
         return z
 
     def dual_norm(self, u: Array) -> Values:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from penopt.arrays import Array
-from penopt.certificate import bound_violation, certify
+from penopt.certificate import Certificate, bound_violation
 from penopt.constraints import Bounds
 from penopt.design import Design
-from penopt.errors import InfeasibleError, NotConvergedError, UnboundedError
+from penopt.errors import ImpossibleLimit, InfeasibleError, NotConvergedError, UnboundedError
 from penopt.linalg import null_basis
 from penopt.losses import Squared
 from penopt.model import Form, Model, Solution
@@ -48,7 +48,7 @@ def ceiling(solver: "Solver") -> Solution:
 def floor(solver: "Solver") -> Solution:
     """Return the solution of least Ω, with lam_max as its λ."""
     model, penalty = solver.model, solver.model.penalty
-    if penalty.built_in and not model.constraints:
+    if penalty.vanishes_at_zero and not model.constraints:
         null = null_fit(solver)
         point = model.evaluate(null)
         if model.loss.smooth:
@@ -61,22 +61,27 @@ def floor(solver: "Solver") -> Solution:
         return replace(null, lam=frontier.edge(solver, reached, -1))
     least, anchor = least_penalty(solver)
     if (reached := _climb(solver, least)) is not None:
-        return replace(reached, lam=frontier.edge(solver, reached, -1))
+        dual = solver.solve(Form("lam", frontier.edge(solver, reached, -1)), reached)
+        return replace(
+            reached, lam=dual.lam, multipliers=dual.multipliers, theta=dual.theta, point=None
+        )
     return replace(_limit_fit(solver, least, anchor), lam=math.inf)
 
 
 @_once
 def null_fit(solver: "Solver") -> Solution:
-    """Minimize the loss over the directions that a built-in penalty ignores."""
+    """Minimize the loss over the directions that the penalty ignores."""
     model, basis = solver.model, solver.model.null_space
     if basis.shape[1] == 0 and model.loss.quadratic:
-        solution = model.start()
-        certificate = certify(_on_columns(model, np.zeros((model.n, 1))), Form("lam", 0.0),
-                              Solution(np.zeros(1)), solver.run)  # fmt: skip
-        return replace(solution, route="closed form", certificate=certificate)
+        solution = replace(model.start(), route="closed form")  # Ω = 0 leaves no other point
+        solution.certificate = Certificate(True, 0.0, 0.0, 0.0, model.evaluate(solution).loss, 0.0)
+        return solution
     if basis.shape[1] == 0:
         basis = np.zeros((model.p, 1))
-    part = solver.about(_on_columns(model, model.design.predict(basis.T).T))
+    columns = model.design.predict(basis.T).T
+    # A direction that only repeats the intercept leaves rounding, which must not be fitted.
+    columns *= np.abs(columns).max(axis=0) > 1e-13 * (model.design.spreads @ np.abs(basis))
+    part = solver.about(_on_columns(model, columns))
     inner = unpenalized.minimize_loss(part)[0]
     certificate = replace(inner.certificate, r=0.0)
     return Solution(basis @ inner.coef, inner.intercept, route=inner.route, certificate=certificate)
@@ -86,7 +91,7 @@ def null_fit(solver: "Solver") -> Solution:
 def least_penalty(solver: "Solver") -> tuple[float, Array]:
     """Return the least Ω that the constraints allow, and a point that has it."""
     model = solver.model
-    if model.penalty.built_in and existence.admits_zero(model):
+    if model.penalty.vanishes_at_zero and existence.admits_zero(model):
         return 0.0, np.zeros(model.p)
     point = _settle(solver, np.zeros(model.p))
     value = float(model.penalty.value(point))
@@ -96,17 +101,17 @@ def least_penalty(solver: "Solver") -> tuple[float, Array]:
 
 def beyond_frontier(solver: "Solver", form: Form) -> Solution | None:
     """Answer the bounds that can be seen at once to lie at or past an end."""
-    model, plain = solver.model, solver.model.penalty.built_in
+    model, plain = solver.model, solver.model.penalty.vanishes_at_zero
     if form.kind == "r":
         if form.value == math.inf:
             return ceiling(solver)
         low = form.value <= 0 or not plain or not existence.admits_zero(model)
         return tight_solution(solver, form) if low and (plain or form.value <= 0) else None
-    if form.value <= model.least_loss:
+    if form.value <= model.least_loss + model.loss_rounding:
         return slack_solution(solver, form) or _unreachable(form, model.least_loss)
-    if form.value == math.inf or plain and not model.constraints:
-        if form.value == math.inf or null_fit(solver).certificate.loss <= form.value:
-            return floor(solver)
+    cheap = plain and not model.constraints
+    if form.value == math.inf or (cheap and null_fit(solver).certificate.loss <= form.value):
+        return floor(solver)
     return None
 
 
@@ -119,9 +124,11 @@ def tight_solution(solver: "Solver", form: Form) -> Solution | None:
         return None
     if form.kind == "delta":
         return floor(solver) if floor(solver).certificate.loss <= form.value else None
-    slack = 0.0 if model.penalty.built_in and least == 0 else 4 * model.penalty_rounding(point)
+    slack = (
+        0.0 if model.penalty.vanishes_at_zero and least == 0 else 4 * model.penalty_rounding(point)
+    )
     if form.value < least - slack - 1e-12 * abs(least):
-        raise InfeasibleError(
+        raise (ImpossibleLimit if form.value < 0 else InfeasibleError)(
             f"r = {form.value:.10g} is out of reach: the least feasible r is {least:.10g}. "
             "Raise r to at least that" + (", or relax the constraints." if least else ".")
         )
@@ -140,7 +147,7 @@ def slack_solution(solver: "Solver", form: Form) -> Solution | None:
         return top if violation <= 1e-13 else None
     if violation > solver.run.tol:
         _unreachable(form, loss)
-    return top if form.value <= loss + 1e-15 * abs(loss) else None
+    return top if form.value <= loss + solver.model.loss_rounding else None
 
 
 def _unreachable(form: Form, least: float) -> Any:
@@ -163,10 +170,10 @@ def _climb(solver: "Solver", least: float) -> Solution | None:
         solution = solver.penalized(lam, solution)
         excess = solution.certificate.r - least
         first = first or max(excess, model.typical_penalty * 1e-3)
-        noise = 4 * model.penalty_rounding(solution.coef) + 1e-13 * first
+        noise = 4 * model.penalty_rounding(solution.coef) + 1e-11 * first
         if excess <= noise:
             return solution
-        if excess <= 1e4 * noise:
+        if excess <= 3e3 * noise:
             return None
         lam *= 4
     return None
@@ -180,14 +187,15 @@ def _settle(solver: "Solver", point: Array) -> Array:
     size = float(np.abs(model.typical_coef).max())
     identity = sparse.eye_array(model.p, format="csc")
     design = Design(identity if model.p > 150 else identity.toarray(), 1 / model.p)
-    lam = size**2 / model.typical_penalty
+    lam, change = size**2 / model.typical_penalty, math.inf
     for count in range(60):
         near = Model(design, point, Squared(), model.penalty, model.constraints, False)
         near.scales = near.scales._replace(loss=size**2 / 2, gradient=size, response=size)
         solver.run.scratch["distrust prox"] = True
         form = Form("lam", lam * 10.0 ** min(count, 3))
         moved = routes.finish(near, form, Solution(point), solver.run).coef
-        if count and np.abs(moved - point).max() <= 1e-13 * (size + np.abs(point).max()):
+        before, change = change, np.abs(moved - point).max() / (size + np.abs(point).max())
+        if count and (change <= 1e-13 or before <= 2 * change <= 1e-9):  # rounding has taken over
             return moved
         point = moved
     raise UnboundedError(
@@ -199,10 +207,12 @@ def _limit_fit(solver: "Solver", least: float, anchor: Array) -> Solution:
     """Minimize the loss over the minimizers of Ω, which no finite λ reaches."""
     model, size = solver.model, np.abs(solver.model.typical_coef).max()
     flat = model.null_space
-    if not model.penalty.built_in:  # probe for the directions in which the minimizers extend
+    if model.constraints or not model.penalty.built_in:  # probe where the minimizers extend
         flat, probes = np.zeros((model.p, 0)), np.random.default_rng(0)
         while flat.shape[1] < model.p:
-            spread = _settle(solver, anchor + size * probes.normal(size=model.p)) - anchor
+            push = size * probes.normal(size=model.p)
+            push -= flat @ (flat.T @ push)
+            spread = _settle(solver, anchor + push) - _settle(solver, anchor - push)
             spread -= flat @ (flat.T @ spread)
             if (length := np.linalg.norm(spread)) <= 1e-7 * size:
                 break

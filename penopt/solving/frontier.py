@@ -44,9 +44,8 @@ def search(solver: "Solver", form: Form, hint: Solution, route: str) -> Solution
             return exact
         if chord_step and low and high and _both_optimal(model, low, high, last):
             mixed = _mix(low, high, excess(low) / (excess(low) - excess(high)))
-            if accepted(
-                flat := replace(last, coef=mixed.coef, intercept=mixed.intercept, point=None)
-            ):
+            flat = replace(last, coef=mixed.coef, intercept=mixed.intercept, point=None)
+            if accepted(flat):
                 return flat
         low, high = (last, high) if excess(last) > 0 else (low, last)
         secant = math.nan
@@ -58,12 +57,13 @@ def search(solver: "Solver", form: Form, hint: Solution, route: str) -> Solution
 
         if low and high:
             width = high.lam - low.lam
-            if width <= 1e-7 * high.lam:
-                mixed = _mix(low, high, excess(low) / (excess(low) - excess(high)))
-                if accepted(mixed):
-                    return mixed
-                if width <= 1e-15 * high.lam:
-                    break
+            mixed = _mix(low, high, excess(low) / (excess(low) - excess(high)))
+            # Across a knot the interpolated λ is only as good as the bracket.
+            narrow = width <= 1e-6 * high.lam and accepted(mixed)
+            if narrow and (mixed.certificate.kkt < 1e-12 or width < 1e-12 * high.lam):
+                return mixed
+            if width <= 1e-15 * high.lam:
+                break
             chord_step = not model.loss.strictly_convex and not chord_step
             lam = _chord(low, high) if chord_step else secant
             if chord_step and low.lam * (1 - 1e-9) <= lam <= high.lam * (1 + 1e-9):
@@ -144,15 +144,15 @@ def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
 
 def _chord(first: Solution, second: Solution) -> float:
     one, other = first.certificate, second.certificate
-    return (other.loss - one.loss) / (one.r - other.r)
+    return (other.loss - one.loss) / (one.r - other.r) if one.r != other.r else second.lam
 
 
 def _secant(lam0: float, lam1: float, height0: float, height1: float, target: float) -> float:
     """Interpolate λ: in logarithms when far from the target, where power laws rule."""
-    if min(height0, height1, target) > 0 and not 0.5 < height1 / target < 2:
-        if (rise := math.log(height1 / height0)) != 0:
-            exponent = math.log(lam1 / lam0) * math.log(target / height1) / rise
-            return lam1 * math.exp(min(max(exponent, -50.0), 50.0))
+    far = min(height0, height1, target) > 0 and not 0.5 < height1 / target < 2
+    if far and (rise := math.log(height1 / height0)) != 0:
+        exponent = math.log(lam1 / lam0) * math.log(target / height1) / rise
+        return lam1 * math.exp(min(max(exponent, -50.0), 50.0))
     return lam1 + (target - height1) * (lam1 - lam0) / (height1 - height0)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from penopt.conic import scaled
 from penopt.model import Form, Model, Solution
-from penopt.native import fista, newton
+from penopt.native import fista, interior, newton
 from penopt.native.splitting import Splitting
 from penopt.run import Run
 
@@ -43,12 +43,19 @@ def follow(route: str, run: Run, model: Model, form: Form, start: Solution) -> S
     return exact
 
 
+def guide(run: Run, model: Model, form: Form, start: Solution) -> Solution:
+    """Solve roughly at a λ on the way, whose answer only serves to choose columns."""
+    return newton.solve(model, form.value, start, run, rough=True)
+
+
 def finish(model: Model, form: Form, start: Solution, run: Run) -> Solution:
     if is_lasso_ball(model, form):
         return newton.solve_lasso_ball(model, form.value, start, run)
     lam = form.value if form.kind == "lam" else start.lam or 0.1 * model.typical_lam
     if model.direct:
         return newton.solve(model, lam, start, run)
+    if lam > 0 and interior.applies(model):
+        return interior.solve(model, lam, run, finish=True)
     return Splitting(model, lam, run).solve(start, 0.0, finish=True)
 
 

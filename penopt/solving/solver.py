@@ -9,7 +9,7 @@ from penopt import cvx
 from penopt.certificate import certify
 from penopt.errors import InputError, NotConvergedError, UnboundedError
 from penopt.model import Form, Model, Solution
-from penopt.native import ridge
+from penopt.native import interior, ridge
 from penopt.run import OutOfTime, Run
 from penopt.solving import endpoints, existence, frontier, routes
 from penopt.solving.working_set import WorkingSet
@@ -24,7 +24,7 @@ class Solver:
     def __init__(self, model: Model, run: Run, name: str = "auto") -> None:
         self.model, self.run = model, run
         native = {"auto": "newton", "fista": "fista"}
-        self.route = native.get(str(name).lower()) or cvx.solver_name(name)
+        self.route = native.get(str(name).lower()) or cvx.solver_name(name, tuple(native))
         self.working_set = WorkingSet(model, run)
 
     def about(self, model: Model) -> "Solver":
@@ -44,7 +44,7 @@ class Solver:
             raise NotConvergedError(
                 f"No certified answer at {form} within time_limit = {self.run.time_limit:g} s. "
                 "Allow more time; the error's .fit is the latest iterate.",
-                self.working_set.latest or self.model.start(),
+                self.working_set.latest or self.model.start(form.value * (form.kind == "lam")),
             ) from None
 
     def penalized(self, lam: float, start: Solution | None, first: str = "newton") -> Solution:
@@ -87,7 +87,7 @@ class Solver:
         }.get(route, True)
         label = None
         if direct and (solution := self._attempt(route, form, hint, route)) is not None:
-            if solution.certificate and solution.lam > 0:
+            if solution.certificate and solution.lam > 0 and solution.certificate.kkt < 1e-12:
                 existence.require_minimizer(model, solution, self.run)
                 return solution
             hint, label = solution, solution.route
@@ -103,7 +103,7 @@ class Solver:
         if first == "newton" and lam > 0 and ridge.applies(self.model):
             wide, small = self.model.p > self.model.n, self.model.design.entries <= 20_000
             chain.insert(0 if wide or small else 2, "svd")
-        if self.model.direct:
+        if self.model.direct or interior.applies(self.model):
             chain.append("splitting")
         return list(dict.fromkeys([*chain, "CLARABEL", "SCS"]))
 
@@ -118,7 +118,9 @@ class Solver:
                     solution = ridge.solve(model, form)
                 else:
                     inner = partial(routes.follow, route, self.run)
-                    solution = self.working_set.solve(inner, form, start)
+                    guided = model.direct and form.kind == "lam" and route in ("newton", "fista")
+                    guide = partial(routes.guide, self.run) if guided else None
+                    solution = self.working_set.solve(inner, form, start, guide)
                 certify(model, form, solution, self.run)
         except (FloatingPointError, np.linalg.LinAlgError, NotConvergedError):
             return None

@@ -1,5 +1,6 @@
 """Solve on a few columns, check the others against the data, and grow until none objects."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from penopt.run import Run
 
 Inner = Callable[[Model, Form, Solution], Solution]
 
-_FIRST_SIZE = 40
+_FIRST_SIZE = 32
 _SMALLEST_SCREENED = 60
 _ONE = np.arange(1)
 
@@ -26,27 +27,70 @@ class WorkingSet:
         self.part: Model | None = None
         self.applies = model.p > _SMALLEST_SCREENED and model.screenable
         self.latest: Solution | None = None
+        self._prunings = 0
 
-    def solve(self, inner: Inner, form: Form, start: Solution) -> Solution:
+    def solve(
+        self, inner: Inner, form: Form, start: Solution, guide: Inner | None = None
+    ) -> Solution:
+        """Solve by ``inner``. A ``guide`` solves roughly, and at larger λ, on the way there."""
         model = self.model
         if not self.applies:
             self.latest = inner(model, form, start)
             return self.latest
-        solution = start
+        solution, stage = start, math.inf
         self.include(np.flatnonzero(start.coef))
-        lam = form.value if form.kind == "lam" else start.lam
-        entering = self.violators(solution, lam)
+        entering = self.violators(solution, form.value if form.kind == "lam" else start.lam)
         if self.part is None and not entering.size:
             entering = _ONE
         while True:
             self.run.check_time()
+            current = form
+            if guide is not None and form.kind == "lam":
+                stage = self._stage(solution, entering, stage)
+                current = Form("lam", stage) if form.value < stage < math.inf else form
+            self.prune(solution, len(entering))
             self.include(entering)
             assert self.part is not None
-            self.latest = solution = self.widen(inner(self.part, form, self.narrow(solution)))
-            entering = self.violators(solution, solution.lam)
+            # While many columns are still arriving, an exact solve would be wasted.
+            arriving = len(entering) > max(10, int(np.count_nonzero(solution.coef)) // 8)
+            rough = guide is not None and (current != form or arriving)
+            solver = guide if guide is not None and rough else inner
+            narrow = solver(self.part, current, self.narrow(solution))
+            self.latest = solution = self.widen(narrow)
+            entering = self.violators(solution, form.value if form.kind == "lam" else solution.lam)
             saturated = form.kind != "lam" and solution.lam == 0 and len(self.index) >= model.n
-            if not entering.size or saturated:
+            finished = current == form and (solution.converged or not rough)
+            if (finished and not entering.size) or saturated:
                 return solution
+
+    def _stage(self, solution: Solution, entering: Array, previous: float) -> float:
+        """Return the next λ on the way down, or infinity while none is needed.
+
+        Far below the gradients still outside, a solve uses every column that it has. Once those
+        are a good share of the n rows, they must leave again one pivot at a time.
+        """
+        model = self.model
+        crowded = len(self.index) + len(entering) > model.n / 3
+        if not (crowded and entering.size and model.penalty.provides("dual_norm")):
+            return math.inf if previous == math.inf else 0.0
+        outside = np.zeros(model.p)
+        outside[entering] = model.evaluate(solution).gradient[entering]
+        return min(0.35 * float(model.penalty.dual_norm(outside)), 0.5 * previous)
+
+    def prune(self, solution: Solution, arriving: int) -> None:
+        """Let idle columns go when they have come to dominate the work."""
+        model, old = self.model, self.part
+        used = solution.coef[self.index] != 0
+        idle = len(used) - np.count_nonzero(used)
+        if old is None or not arriving or idle < max(100, len(used) // 3) or self._prunings > 100:
+            return
+        self._prunings += 1  # a bound on them makes termination certain
+        pull = np.abs(model.evaluate(solution).gradient[self.index])
+        kept = np.flatnonzero(used | (pull >= np.quantile(pull[~used], 0.7)))
+        self.index = self.index[kept]
+        self.part = model.restricted(old.design.take(kept), self.index)
+        if "gram" in vars(old):
+            self.part.gram = old.gram.take(kept, axis=0).take(kept, axis=1)
 
     def sample(self) -> Model:
         """Return a model of the kind that the inner solver will be given."""
@@ -55,21 +99,30 @@ class WorkingSet:
         return self.part or self.model.restricted(self.model.design.take(_ONE), _ONE)
 
     def violators(self, solution: Solution, lam: float) -> Array:
-        """Return the outside columns that a proximal step moves off zero, the worst of them."""
+        """Return the worst of the outside columns that a proximal step moves off zero."""
         model, steps = self.model, self.model.penalty_steps
         trial = solution.coef - steps * self._unblocked(model.evaluate(solution).gradient)
         weights = model.penalty.l1_l2()
-        shrunk = (model.penalty if weights is None else L1L2(*weights)).prox(trial, steps * lam)
-        urgency = np.abs(shrunk) * model.spreads
-        urgency[self.index] = 0.0
-        entering = urgency.nonzero()[0]
+        prox = (model.penalty if weights is None else L1L2(*weights)).prox
+        labels = model.penalty.blocks(model.p) if weights is None else None
+
+        def urgency(level: float) -> Array:
+            moves = np.abs(prox(trial, steps * level)) * model.spreads
+            moves[self.index] = 0.0
+            return moves if labels is None else np.bincount(labels, moves**2)[labels]
+
+        scores = urgency(lam)
+        entering = scores.nonzero()[0]
         sizes = np.abs(solution.coef[self.index]) * model.spreads[self.index]
-        room = max(_FIRST_SIZE, np.count_nonzero(sizes > 1e-7 * sizes.max(initial=0.0)))
-        if entering.size > room:
-            entering = entering[np.argpartition(urgency[entering], -room)[-room:]]
-        if weights is None and (labels := model.penalty.blocks(model.p)) is not None:
-            return np.flatnonzero(np.isin(labels, labels[entering]))
-        return np.sort(entering)
+        room = max(_FIRST_SIZE, int(np.count_nonzero(sizes > 1e-7 * sizes.max(initial=0.0))))
+        if 0 < entering.size < room / 2:  # the near misses would otherwise cost their own round
+            scores = urgency(0.85 * lam)
+            entering, room = scores.nonzero()[0], 2 * entering.size + room // 8
+        if entering.size > room:  # a block comes whole
+            chosen = entering[np.argpartition(scores[entering], -room)[-room:]]
+            whole = labels is not None and np.isin(labels, labels[chosen])
+            entering = np.sort(chosen) if labels is None else np.flatnonzero(whole)
+        return entering
 
     def include(self, columns: Array) -> None:
         """Gather new columns, and extend the Gram matrix by their products alone."""
@@ -94,10 +147,10 @@ class WorkingSet:
     def widen(self, narrow: Solution) -> Solution:
         """Embed a solution of the part, and evaluate it on all columns."""
         assert self.part is not None
-        coef = np.zeros(self.model.p)
-        coef[self.index] = narrow.coef
+        coef = np.zeros((*narrow.coef.shape[:-1], self.model.p))
+        coef[..., self.index] = narrow.coef
         solution = replace(narrow, coef=coef, point=None)
-        gradient = self.model.evaluate(solution, self.part.design.predict(narrow.coef)).gradient
+        gradient = self.model.evaluate(solution, self.part.design, narrow.coef).gradient
         if narrow.multipliers is not None:  # outside, the penalty or a bound holds the gradient
             held = self._unblocked(gradient)
             solution.multipliers = [-held, held - gradient][: len(narrow.multipliers)]

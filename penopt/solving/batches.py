@@ -1,0 +1,103 @@
+"""Many values of λ at once, for the lasso and ridge: one matrix product certifies a batch."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from penopt.arrays import Array
+from penopt.certificate import Certificate, certify_by_scaling
+from penopt.model import Form, Point, Solution
+from penopt.native import homotopy, ridge
+from penopt.solving import routes
+from penopt.solving.solver import Solver
+
+_LARGEST_BATCH = 2_000_000  # numbers in each array of a batch
+_SMALLEST_SCREENED = 250
+
+
+def applies(solver: Solver) -> bool:
+    lasso = routes.is_lasso_ball(solver.working_set.sample(), Form("r", 1.0))
+    return solver.route == "newton" and (lasso or ridge.applies(solver.model))
+
+
+def advance(solver: Solver, lams: Array, previous: Solution) -> Solution | None:
+    """Return certified solutions at the first few of the decreasing ``lams``, as a stack.
+
+    ``previous`` is the solution at a larger λ. None means that not even the first was proved.
+    """
+    model = solver.model
+    lams = lams[: max(1, _LARGEST_BATCH // (model.n + model.p))]
+    with np.errstate(all="ignore"):
+        if ridge.applies(model):
+            stack = Solution(ridge.Spectrum.of(model).coef(lams), lam=lams, route="svd")
+            return _proved(solver, stack)
+        try:
+            return _walk(solver, lams, previous)
+        except np.linalg.LinAlgError:
+            return None
+
+
+def last_of(stack: Solution) -> Solution:
+    assert stack.point is not None
+    point = Point(*(values[-1] for values in stack.point[:4]))
+    return Solution(stack.coef[-1], lam=float(stack.lam[-1]), point=point)
+
+
+def _walk(solver: Solver, lams: Array, previous: Solution) -> Solution | None:
+    model, columns = solver.model, solver.working_set
+    weights = model.penalty.l1_l2()
+    assert weights is not None
+    l1, pull = weights[0] + np.zeros(model.p), -model.evaluate(previous).gradient
+    screened = columns.applies and model.p > _SMALLEST_SCREENED
+    if screened:
+        # Take in the columns nearest to entering, and go as far as those should last.
+        room = 60 + int(np.count_nonzero(previous.coef)) // 2
+        columns.prune(previous, room)
+        levels = np.nan_to_num(np.abs(pull) / l1, nan=np.inf)
+        levels[previous.coef != 0] = np.inf
+        levels[columns.index] = -1.0
+        room = min(room + int(np.count_nonzero(levels > 1e300)), model.p - 1)
+        ranked = np.argpartition(-levels, room)
+        columns.include(np.sort(ranked[:room]))
+        lams = lams[: max(8, np.count_nonzero(lams >= 0.9 * levels[ranked[room]]))]
+    for _ in range(4):
+        part, index = (columns.part, columns.index) if screened else (model, slice(None))
+        assert part is not None
+        if not part.suits_gram:
+            return None
+        start = previous.coef[index]
+        coef = homotopy.walk(
+            part.gram, pull[index], l1[index], start, previous.lam, lams, solver.run
+        )
+        if not len(coef):
+            return None
+        stack = Solution(coef, lam=lams[: len(coef)], route="homotopy")
+        stack = columns.widen(stack) if screened else stack
+        proved = _proved(solver, stack)
+        if not screened or (proved is not None and len(proved.lam) == len(coef)):
+            return proved
+        excess = (np.abs(model.evaluate(stack).gradient) / (stack.lam[:, None] * l1)).max(axis=0)
+        excess[columns.index] = 0.0
+        missing = np.flatnonzero(excess > 1)
+        columns.include(missing[np.argsort(-excess[missing])[:room]])
+        if proved is not None or not missing.size:
+            return proved
+    return None
+
+
+def _proved(solver: Solver, stack: Solution) -> Solution | None:
+    """Keep the rows of a stack up to the first that the certificate rejects."""
+    proof = certify_by_scaling(solver.model, Form("lam", stack.lam), stack, solver.run)
+    # At a knot the entering coefficient is rounding; the single solver makes it an exact zero.
+    sizes = np.abs(stack.coef) * solver.model.spreads
+    stray = ((sizes > 0) & (sizes < 1e-11 * solver.model.scales.response)).any(axis=1)
+    kept = slice(int(np.append(proof.ok & ~(stray & (stack.route != "svd")), False).argmin()))
+    if not kept.stop:
+        return None
+    proof = Certificate(
+        True, proof.gap[kept], proof.kkt[kept], 0.0, proof.loss[kept], proof.r[kept]
+    )
+    point = Point(*(values[kept] for values in solver.model.evaluate(stack)[:4]))
+    return replace(
+        stack, coef=stack.coef[kept], lam=stack.lam[kept], point=point, certificate=proof
+    )
