@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from penopt.fixtures import export, load_fixture
     from penopt.generalized import generalized_regression
     from penopt.penalties.l0 import L0
-    from penopt.selection import WalkForward
+    from penopt.selection import CrossValidation, WalkForward
     from penopt.tall import compress
 
 __version__ = "0.1.0"
@@ -53,6 +53,7 @@ __all__ = [
     "collinearity",
     "ridge_spectrum",
     "WalkForward",
+    "CrossValidation",
     "L0",
     "compress",
     "export",
@@ -102,6 +103,7 @@ _LAZY = {
     "collinearity": "diagnostics",
     "ridge_spectrum": "diagnostics",
     "WalkForward": "selection",
+    "CrossValidation": "selection",
     "L0": "penalties.l0",
     "compress": "tall",
     "export": "fixtures",

@@ -11,10 +11,9 @@ from penopt.design import Design
 from penopt.display import Displayed
 from penopt.errors import InputError
 from penopt.leastsquares import dense_matrix, rank_tolerance
-from penopt.problem import _flag
 from penopt.results import labels
 from penopt.tables import data_frame, text_table
-from penopt.validation import feature_names, number, real_array
+from penopt.validation import feature_names, flag, number, real_array
 
 _SHOWN = 20
 
@@ -175,7 +174,7 @@ def ridge_spectrum(X: Any, *, intercept: bool = True, standardize: bool = False)
     """
     matrix = dense_matrix(X, "X")
     columns = _columns(matrix, intercept)
-    if _flag(standardize, "standardize"):
+    if flag(standardize, "standardize"):
         design, deviations = Design.standardized(matrix, 1 / len(matrix), intercept)
         if columns[:, deviations == 0].any():
             raise InputError(
@@ -192,7 +191,7 @@ def ridge_spectrum(X: Any, *, intercept: bool = True, standardize: bool = False)
 
 def _columns(matrix: Array, intercept: bool) -> Array:
     design = Design(matrix, 1 / len(matrix))
-    return design.centred().matrix if _flag(intercept, "intercept") else matrix
+    return design.centred().matrix if flag(intercept, "intercept") else matrix
 
 
 def _duplicates(columns: Array, suspects: Array, tolerance: float) -> tuple[tuple[int, ...], ...]:

@@ -168,7 +168,7 @@ class Model:
         reach = (np.abs(solution.coef) @ self.spreads) * (solution.route != "least squares")
         point = self.evaluate(solution)
         loss = np.maximum(scales.loss, point.loss - self.least_loss)
-        return 1e-6 * loss / np.maximum(scales.response, reach)
+        return 1e-6 * loss / np.maximum(scales.response, reach / 100)
 
     def penalty_rounding(self, coef: Array) -> float:
         """Estimate the rounding error of Ω(coef)."""

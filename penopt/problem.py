@@ -22,7 +22,7 @@ from penopt.path import Path
 from penopt.penalties import Lasso, Penalty
 from penopt.results import Fit
 from penopt.run import DEFAULT_TOLERANCE
-from penopt.validation import count, finite_vector, positive
+from penopt.validation import count, finite_vector, flag, positive
 
 if TYPE_CHECKING:
     from penopt.selection import CrossValidation
@@ -72,8 +72,8 @@ class Problem(Immutable, Displayed):
     ) -> None:
         self.penalty = _instance(Lasso() if penalty is None else penalty, Penalty, "Lasso()")
         self.loss = _instance(Squared() if loss is None else loss, Loss, "Squared()")
-        self.intercept = _flag(intercept, "intercept")
-        self.standardize = _flag(standardize, "standardize")
+        self.intercept = flag(intercept, "intercept")
+        self.standardize = flag(standardize, "standardize")
         self.constraints = read_constraints(constraints)
         self.data = Data(X, y, sample_weight)
         self.loss.check_response(self.data.y)
@@ -286,9 +286,3 @@ def _instance(value: Any, kind: type, example: str) -> Any:
             f"penopt.{example}, not {value!r}."
         )
     return value
-
-
-def _flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)

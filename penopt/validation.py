@@ -145,6 +145,12 @@ def count(value: Any, name: str, least: int = 1) -> int:
     return int(value)
 
 
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array

@@ -17,7 +17,7 @@ def build(penalty, loss, **shape):
     return po.Problem(X, y, PENALTIES[penalty][0], LOSSES[loss][0]), X, y
 
 
-@pytest.mark.parametrize(("penalty", "loss"), itertools.product(PENALTIES, LOSSES))
+@pytest.mark.parametrize(("penalty", "loss"), list(itertools.product(PENALTIES, LOSSES)))
 def test_pair_agrees_across_legs_forms_and_a_plain_model(penalty, loss):
     problem, X, y = build(penalty, loss)
     fit = problem.solve(lam=LAM)

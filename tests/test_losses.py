@@ -96,3 +96,9 @@ def test_predict_mean_gives_probabilities():
     X, y = regression(loss="logistic")
     fit = po.Problem(X, y, loss=po.Logistic()).solve(lam=0.01)
     assert fit.predict_mean(X).mean() == pytest.approx(y.mean())
+
+
+def test_a_tiny_budget_on_the_first_step_of_the_staircase():
+    problem = po.Problem(*regression(), po.Lasso(), po.Quantile(0.3))
+    fit = problem.solve(r=1e-8)
+    assert (fit.r, fit.lam) == pytest.approx((1e-8, problem.lam_max), rel=1e-7)

@@ -20,9 +20,16 @@ X, Y = regression()
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize(
     "convert",
-    [np.asfortranarray, np.float32, np.int16, np.ndarray.tolist, pd.DataFrame, sparse.csr_matrix,
-     sparse.coo_array],
-)  # fmt: skip
+    [
+        np.asfortranarray,
+        np.float32,
+        np.int16,
+        np.ndarray.tolist,
+        pd.DataFrame,
+        sparse.csr_matrix,
+        sparse.coo_array,
+    ],
+)
 def test_every_container_gives_the_same_fit(convert, standardize):
     whole = np.round(3 * X) * (X > 0.5)
     truth = po.Problem(whole, Y, standardize=standardize).solve(lam=0.1)
@@ -31,8 +38,10 @@ def test_every_container_gives_the_same_fit(convert, standardize):
         assert np.r_[fit.coef, fit.intercept] == pytest.approx(np.r_[truth.coef, truth.intercept])
 
 
-@pytest.mark.parametrize(("penalty", "loss"), [("ridge", "squared"), ("group", "logistic"),
-                                               ("fused", "quantile"), ("trend", "huber")])  # fmt: skip
+@pytest.mark.parametrize(
+    ("penalty", "loss"),
+    [("ridge", "squared"), ("group", "logistic"), ("fused", "quantile"), ("trend", "huber")],
+)
 def test_sparse_equals_dense_beyond_the_lasso(penalty, loss):
     data, y = regression(loss=loss)
     data = data * (data > 1)
@@ -93,8 +102,11 @@ def test_small_data_is_a_snapshot():
 
 def test_results_depend_neither_on_earlier_solves_nor_on_threads():
     data, y = regression(30, 100)
-    jobs = [{form: value, "solver": solver} for solver in ("auto", "fista", "scs", "clarabel")
-            for form, value in [("lam", 0.1), ("r", 1.0), ("delta", 0.5), ("lam", 0.0)]]  # fmt: skip
+    jobs = [
+        {form: value, "solver": solver}
+        for solver in ("auto", "fista", "scs", "clarabel")
+        for form, value in [("lam", 0.1), ("r", 1.0), ("delta", 0.5), ("lam", 0.0)]
+    ]
     alone = [po.Problem(data, y).solve(**job).coef for job in jobs]
     shared = po.Problem(data, y)
     with ThreadPoolExecutor(4) as pool:

@@ -12,8 +12,15 @@ from penopt.generalized.holdout import nearest_ridge, validate
 from penopt.generalized.inner import Minimum, minimize
 from penopt.generalized.objective import Objective
 from penopt.generalized.results import GeneralizedFit
-from penopt.problem import _flag
-from penopt.validation import LARGEST_VALUE, count, number, real_array, real_matrix, weight_vector
+from penopt.validation import (
+    LARGEST_VALUE,
+    count,
+    flag,
+    number,
+    real_array,
+    real_matrix,
+    weight_vector,
+)
 
 
 def generalized_regression(
@@ -66,7 +73,7 @@ def generalized_regression(
     if len(lams) > 1 and select != "cv":
         raise InputError("The objective cannot choose among several lam. Pass select='cv'.")
     low, high = _read_range(alpha)
-    objective = Objective(Data(X, y), _flag(intercept, "intercept"))
+    objective = Objective(Data(X, y), flag(intercept, "intercept"))
     if not lams.any():  # α has no effect, so any finite part of the range stands for it
         low, high = (end if math.isfinite(end) else nearest_ridge(low, high) for end in (low, high))
     elif low == -math.inf:
@@ -104,7 +111,7 @@ def alpha_max(X: Any, lam: float, *, intercept: bool = True) -> float:
     it depends on y, except that α = 1 always has one.
     """
     data = Data(X, np.zeros(real_matrix(X).shape[0]))
-    return Objective(data, _flag(intercept, "intercept")).alpha_max(number(lam, "lam"))
+    return Objective(data, flag(intercept, "intercept")).alpha_max(number(lam, "lam"))
 
 
 def _ends(objective: Objective, lam: float, low: float, high: float, solver: str) -> list[Minimum]:

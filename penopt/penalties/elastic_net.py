@@ -23,16 +23,16 @@ class L1L2(Penalty):
     def expr(self, beta: Expression) -> Expression:
         import cvxpy as cp
 
-        parts = []
-        if isinstance(self.l1, np.ndarray) and (self._has_l1 or not self._has_l2):
-            parts.append(self.l1 @ cp.abs(beta))
-        elif self._has_l1 or not self._has_l2:
-            parts.append(self.l1 * cp.norm1(beta))
+        def scaled(atom: Any, weights: Values, power: int) -> Expression:
+            # Outside the atom, a large weight leaves the solver's inner variables of order 1.
+            largest = np.max(weights) or 1.0
+            if not isinstance(weights, np.ndarray):
+                return weights * atom(beta)
+            return largest * atom(cp.multiply((weights / largest) ** (1 / power), beta))
+
+        parts = [scaled(cp.norm1, self.l1, 1)] if self._has_l1 or not self._has_l2 else []
         if self._has_l2:
-            largest = np.max(self.l2)
-            parts.append(
-                largest / 2 * cp.sum_squares(cp.multiply(np.sqrt(self.l2 / largest), beta))
-            )
+            parts.append(scaled(cp.sum_squares, self.l2 / 2, 2))
         return sum(parts[1:], parts[0])
 
     def in_units(self, beta: Expression, units: Array) -> Expression:

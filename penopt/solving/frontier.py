@@ -4,9 +4,11 @@ The frontier's slope is −λ. A straight piece is one λ with many r; a corner 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from penopt.arrays import Values
 from penopt.certificate import certify
 from penopt.model import Form, Model, Solution
 from penopt.solving import endpoints
@@ -43,7 +45,7 @@ def search(solver: "Solver", form: Form, hint: Solution, route: str) -> Solution
         if abs(excess(last)) <= tolerance and accepted(exact := replace(last)):
             return exact
         if chord_step and low and high and _both_optimal(model, low, high, last):
-            mixed = _mix(low, high, excess(low) / (excess(low) - excess(high)))
+            mixed = _mix(low, high, excess)
             flat = replace(last, coef=mixed.coef, intercept=mixed.intercept, point=None)
             if accepted(flat):
                 return flat
@@ -57,7 +59,7 @@ def search(solver: "Solver", form: Form, hint: Solution, route: str) -> Solution
 
         if low and high:
             width = high.lam - low.lam
-            mixed = _mix(low, high, excess(low) / (excess(low) - excess(high)))
+            mixed = _mix(low, high, excess)
             # Across a knot the interpolated λ is only as good as the bracket.
             narrow = width <= 1e-6 * high.lam and accepted(mixed)
             if narrow and (mixed.certificate.kkt < 1e-12 or width < 1e-12 * high.lam):
@@ -161,8 +163,12 @@ def _both_optimal(model: Model, low: Solution, high: Solution, best: Solution) -
     return max(values) - min(values) <= 1e-12 * (abs(values[2]) + 1e-3 * model.scales.loss)
 
 
-def _mix(first: Solution, second: Solution, share: float) -> Solution:
-    def between(one, other):  # type: ignore[no-untyped-def]
+def _mix(low: Solution, high: Solution, excess: Callable[[Solution], float]) -> Solution:
+    """Interpolate to zero excess, from the nearer end so that a tiny share keeps its digits."""
+    first, second = sorted((low, high), key=lambda end: abs(excess(end)))
+    share = excess(first) / (excess(first) - excess(second))
+
+    def between(one: Values, other: Values) -> Values:
         return None if one is None or other is None else one + share * (other - one)
 
     multipliers = None
