@@ -3,21 +3,18 @@
 import json
 import logging
 import sys
+from functools import partial
 
 import accuracy
+import adelie  # noqa: F401  (loaded once, before any clock starts)
 import peers
 import problems
-from timing import TOLERANCES, time_to_gap
+from timing import TOLERANCES, in_child, time_to_gap
 
-if __name__ == "__main__":
-    solver, gap, patience, settings = json.loads(sys.argv[1])
-    import adelie  # noqa: F401  (loaded before the clock starts)
-
-    logging.disable()
+logging.disable()
+for request in sys.stdin:
+    solver, gap, patience, settings = json.loads(request)
     task = problems.task(**settings)
-    solve, judge = getattr(peers, solver), getattr(accuracy, gap)
-    print(
-        time_to_gap(
-            lambda tol: solve(task, tol), lambda *a: judge(task, *a), TOLERANCES[4:], patience
-        )
-    )
+    solve, judge = partial(getattr(peers, solver), task), partial(getattr(accuracy, gap), task)
+    timed = in_child(partial(time_to_gap, solve, judge, TOLERANCES[8:], patience), patience)
+    print(json.dumps(timed), flush=True)

@@ -1,6 +1,5 @@
 """penopt's CVXPY route beside the same models written by hand, and the cost of a fresh process."""
 
-import math
 import signal
 import subprocess
 import sys
@@ -23,9 +22,9 @@ def _timed(call):
 def _by_hand(options, call):
     def measure():
         signal.setitimer(signal.ITIMER_REAL, 2 * options.patience)
-        return _timed(call)
+        return _timed(call), True
 
-    return {"by hand": in_child(measure) if options.peers else math.nan}
+    return {"by hand": in_child(measure, 2 * options.patience)} if options.peers else {}
 
 
 def _model(task, form, strength):
@@ -91,4 +90,4 @@ def startup(options, names):
 
     ours = fresh("import penopt; penopt.Problem(X, y).solve(lam=0.1)")
     theirs = fresh("from sklearn.linear_model import Lasso; Lasso(0.1).fit(X, y)")
-    yield "first lasso", ours, {"scikit-learn": theirs}
+    yield "first lasso", ours, {"scikit-learn": (theirs, True)}

@@ -2,9 +2,8 @@
 
 import itertools
 import json
-import math
 import subprocess
-import sys
+from functools import cache, partial
 from pathlib import Path
 
 import accuracy
@@ -35,10 +34,11 @@ def race(options, ours, gap, rivals, prepare=None, **settings):
         )
 
     ours(task, None)
-    own, times = measure(ours, EXACT, 0), {}
+    (own, exact), times = measure(ours, EXACT, 0), {}
+    assert exact, f"penopt missed the gap on {settings}"
     for name in rivals if options.peers else ():
-        finished = [seconds for seconds in times.values() if seconds < math.inf]
-        patience = min([options.patience, *(0.3 + 1.5 * seconds for seconds in finished)])
+        finished = [seconds for seconds, reached in times.values() if reached]
+        patience = min([options.patience, *(0.2 + 1.3 * seconds for seconds in finished)])
         if name.startswith("adelie"):
             if options.adelie:
                 times[name] = _adelie(options.adelie, [name, gap, patience, settings])
@@ -48,7 +48,7 @@ def race(options, ours, gap, rivals, prepare=None, **settings):
             EXACT if name in _WITHOUT_TOLERANCE else TOLERANCES[:13],
         )
         _warm_up(solve, settings, prepare)
-        times[name] = in_child(lambda: measure(solve, ladder, patience))  # noqa: B023
+        times[name] = in_child(partial(measure, solve, ladder, patience), patience)
     details = [f"{settings['share']:g}", settings.get("order", "F")]
     details += ["α = ½"] * (settings.get("alpha", 1) != 1) + ["no intercept"] * (not task.intercept)
     return f"{settings['name']} ({', '.join(details)})", own, times
@@ -67,12 +67,17 @@ def _warm_up(solve, settings, prepare):
         solve(small, 1e-4)
 
 
-def _adelie(python, arguments):
+@cache
+def _worker(python):
     script = Path(__file__).with_name("adelie_worker.py")
-    done = subprocess.run([python, script, json.dumps(arguments)], capture_output=True, text=True)
-    if done.returncode > 0:
-        sys.exit(done.stderr)
-    return float(done.stdout.split()[-1]) if done.returncode == 0 else math.nan
+    return subprocess.Popen(
+        [python, script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+
+
+def _adelie(python, request):
+    print(json.dumps(request), file=_worker(python).stdin, flush=True)
+    return json.loads(_worker(python).stdout.readline())
 
 
 def _solve(penalty, loss=None):

@@ -3,7 +3,6 @@
 import argparse
 import importlib.metadata
 import logging
-import math
 import os
 import platform
 import statistics
@@ -41,14 +40,15 @@ def run_job(options, title, rows):
     print("|---|---|---|---|---|---|")
     ratios = []
     for row, own, times in rows(options, names):
-        finished = {name: seconds for name, seconds in times.items() if seconds < math.inf}
-        missed = ", ".join(name for name, seconds in times.items() if seconds == math.inf)
-        if finished:
-            fastest = min(finished, key=finished.get)
-            ratios.append(finished[fastest] / own)
-            cells = f"{fastest} | {1e3 * finished[fastest]:.4g} | {ratios[-1]:.2f}"
-        else:  # such a row counts in neither the mean nor the worst
-            cells = "none finished | | "
+        # With no peer at the gap, the quickest to stall or be stopped bounds the ratio from below.
+        finished = {name: seconds for name, (seconds, reached) in times.items() if reached}
+        counted = finished or {name: seconds for name, (seconds, _) in times.items()}
+        missed = ", ".join(name for name, (_, reached) in times.items() if reached is False)
+        cells = " | | "
+        if counted:
+            fastest, sign = min(counted, key=counted.get), "" if finished else "≥ "
+            ratios.append(counted[fastest] / own)
+            cells = f"{fastest} | {sign}{1e3 * counted[fastest]:.5g} | {sign}{ratios[-1]:.2f}"
         print(f"| {row} | {1e3 * own:.4g} | {cells} | {missed} |", flush=True)
     return ratios
 

@@ -1,8 +1,10 @@
 """Time to a given accuracy, with slow contenders stopped."""
 
+import io
 import math
 import multiprocessing
 import signal
+import sys
 import time
 import warnings
 
@@ -15,7 +17,7 @@ TOLERANCES = tuple(10.0**-k for k in range(3, 27))
 def best_time(call, first):
     """Return the least time of several calls; ``first`` is that of one already made."""
     times = [first]
-    while sum(times) < 0.4 and len(times) < 300 or sum(times) < 3 and len(times) < 3:
+    while (sum(times) < 0.25 and len(times) < 300) or (sum(times) < 1.5 and len(times) < 3):
         began = time.perf_counter()
         call()
         times.append(time.perf_counter() - began)
@@ -23,35 +25,47 @@ def best_time(call, first):
 
 
 def time_to_gap(solve, gap, tolerances, patience):
-    """Time solve(tol) at the loosest tolerance that reaches the gap; infinity if none does.
+    """Time solve(tol) at the loosest tolerance that reaches the gap, and say whether one did.
 
-    A call that outlasts ``patience`` seconds ends the process.
+    If none does, the time is that of the quickest call about as accurate as the best one. A call
+    that outlasts ``patience`` seconds ends the process.
     """
     warnings.simplefilter("ignore")
-    passed, failed, place = None, -1, min(4, len(tolerances) - 1)
-    while failed < place < len(tolerances):
+    tried, place = {}, min(4, len(tolerances) - 1)
+    while 0 <= place < len(tolerances) and place not in tried:
         signal.setitimer(signal.ITIMER_REAL, patience)
         began = time.perf_counter()
         answer = solve(tolerances[place])
         spent = time.perf_counter() - began
         signal.setitimer(signal.ITIMER_REAL, 0)
         reached = gap(*answer)
+        stalled = [seen for seen, _ in tried.values()].count(reached) >= 2 and reached < 1e-3
+        tried[place] = reached, spent
         if reached <= GAP:
-            passed, place = (tolerances[place], spent), place - 1
-        elif passed:
+            place -= 1
+        elif stalled or min(tried.values())[0] <= GAP:
             break
         else:
-            failed, place = place, place + max(1, int(math.log10(min(reached, 1) / GAP)) - 1)
-    return best_time(lambda: solve(passed[0]), passed[1]) if passed else math.inf
+            place += max(1, int(math.log10(min(reached, 1) / GAP)) - 1)
+    best = min(tried.values())[0]
+    place = min(
+        k for k, (reached, _) in tried.items() if reached <= (GAP if best <= GAP else 2 * best)
+    )
+    return best_time(lambda: solve(tolerances[place]), tried[place][1]), bool(best <= GAP)
 
 
-def in_child(measure):
-    """Run a measurement in a forked process. Return NaN if it was stopped as too slow."""
+def in_child(measure, patience):
+    """Return (seconds, reached) from a forked process; one that was stopped took ``patience``."""
+
+    def work():
+        sys.stdout = io.StringIO()  # some peers print
+        results.put(measure())
+
     context = multiprocessing.get_context("fork")
     results = context.SimpleQueue()
-    child = context.Process(target=lambda: results.put(measure()))
+    child = context.Process(target=work)
     child.start()
     child.join()
     if child.exitcode not in (0, -signal.SIGALRM):
         raise RuntimeError(f"a measurement failed with status {child.exitcode}")
-    return math.nan if results.empty() else results.get()
+    return (patience, None) if results.empty() else results.get()

@@ -62,7 +62,9 @@ class Coordinates:
             if means is None:
                 means = solution.coef @ self.model.design.means
             intercept = self.y_centre - means + solution.intercept
-        coef = solution.coef + 0.0 if self.scale is None else solution.coef / self.scale + 0.0
+        coef = solution.coef + 0.0  # a copy, with no negative zeros
+        if self.scale is not None:
+            coef /= self.scale
         for atom, matrix in self._limits:
             if matrix is None and isinstance(atom, Bounds):  # undo the rounding of the division
                 for limit in (atom.lower, atom.upper):

@@ -63,6 +63,7 @@ def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math
     """Solve a CVXPY problem and return its status, which is "failed" after a solver error."""
     import cvxpy as cp
 
+    settings: dict[str, Any]
     settings, clock = {
         "SCS": ({"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 20_000}, "time_limit_secs"),
         "CLARABEL": (dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy),
@@ -75,6 +76,8 @@ def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math
     with quietly():
         try:
             data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
+            if solver == "SCS" and data["A"].nnz + getattr(data.get("P"), "nnz", 0) < 200_000:
+                settings["linear_solver"] = "qdldl"  # quicker to set up than the default, MKL
             raw = chain.solve_via_data(problem, data, solver_opts=settings)
             if solver == "SCS":
                 reraise_interrupt(raw)

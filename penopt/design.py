@@ -3,9 +3,9 @@
 import numpy as np
 
 from penopt.arrays import Array, Matrix, Values, column, dense, is_sparse, pick, side_by_side, times
-from penopt.data import COPY_LIMIT
 from penopt.immutable import cached
 
+_LARGEST_EXPLICIT = 100_000  # entries; above it a centred copy costs more than it saves
 _SAMPLED_ROWS = 16
 _LARGEST_IMPLICIT_MEAN = 100.0  # in standard deviations; the product loses that many roundings
 
@@ -33,7 +33,7 @@ class Design:
         design = cls(X, shares, implicit=centred)
         if not centred:
             return design
-        if is_sparse(X) or X.size <= COPY_LIMIT:
+        if is_sparse(X) or X.size <= _LARGEST_EXPLICIT:
             return design.centred()
         cancels = np.abs(X[0]) > _LARGEST_IMPLICIT_MEAN * design.spreads
         return design.centred() if cancels.any() else design
@@ -153,7 +153,7 @@ class Design:
     @cached
     def spreads(self) -> Array:
         """The rough size of each column of Z; large dense data is sampled."""
-        if is_sparse(self.matrix) or self.matrix.size <= COPY_LIMIT:
+        if is_sparse(self.matrix) or self.matrix.size <= _LARGEST_EXPLICIT:
             return self.root_mean_squares
         sample = self.matrix[:: max(1, self.n // _SAMPLED_ROWS)]
         sample = sample - sample[0] if self.implicit else sample

@@ -116,7 +116,7 @@ def trace(solver: Solver, forms: list[Form]) -> list[Solution]:
     previous, done = None, 0
     if batched and values[0] < math.inf and not ridge.applies(solver.model):
         previous = solver.solve(Form("lam", math.inf))
-        previous = replace(previous, point=None) if values[0] <= previous.lam else None
+        previous = replace(previous, lam=max(previous.lam, values[0]), point=None)
     for k in with_progress(range(len(values)), len(values), "path"):
         if k < done:
             continue
@@ -141,7 +141,9 @@ def assemble(
 ) -> Path:
     """Gather solutions, given in the order of the forms or as `trace` returns them."""
     back = np.argsort(_order(forms)) if isinstance(solutions, _Traced) else slice(None)
-    coef = np.vstack([solution.coef for solution in solutions])[back]
+    coef = np.vstack([solution.coef for solution in solutions])
+    if isinstance(back, np.ndarray) and np.any(back[1:] < back[:-1]):
+        coef = coef[back]
     facts = [
         (
             s.lam,

@@ -68,6 +68,11 @@ def real_matrix(values: Any, name: str = "X") -> Matrix:
 def require_finite(values: Matrix, name: str, names: tuple[str, ...] | None = None) -> None:
     """Raise an InputError that locates the first NaN, infinite or overlarge entry."""
     entries = values.data if is_sparse(values) else values
+    flat = entries.ravel(order="K")
+    if flat.size > 5000:  # one pass with no temporary array settles the usual case
+        with np.errstate(all="ignore"):
+            if flat @ flat <= LARGEST_VALUE**2:
+                return
     usable = np.abs(entries) <= LARGEST_VALUE
     if usable.all():
         return

@@ -42,11 +42,8 @@ class ActiveSet:
             entering = ((excess > 0) & ~used).nonzero()[0]
             if settled and not entering.size:
                 sizes = np.abs(x) * quadratic.root
-                negligible = (
-                    used
-                    & (sizes < _NEGLIGIBLE * max(sizes.max(), 1e-3 * quadratic.size))
-                    & (l1 > 0)
-                )
+                largest = max(sizes.max(), 1e-3 * quadratic.size)
+                negligible = used & (sizes < _NEGLIGIBLE * largest) & (l1 > 0)
                 if cleaned or not negligible.any():
                     break
                 x, used, cleaned = np.where(negligible, 0.0, x), used & ~negligible, True

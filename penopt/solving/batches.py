@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from penopt.arrays import Array
+from penopt.arrays import Array, Values
 from penopt.certificate import Certificate, certify_by_scaling
-from penopt.model import Form, Point, Solution
+from penopt.model import Form, Model, Point, Solution
 from penopt.native import homotopy, ridge
 from penopt.solving import routes
 from penopt.solving.solver import Solver
 
-_LARGEST_BATCH = 2_000_000  # numbers in each array of a batch
+_LARGEST_BATCH = 600_000  # numbers in each array of a batch, unless X itself is far larger
 _SMALLEST_SCREENED = 250
 
 
@@ -26,11 +26,11 @@ def advance(solver: Solver, lams: Array, previous: Solution) -> Solution | None:
     ``previous`` is the solution at a larger λ. None means that not even the first was proved.
     """
     model = solver.model
-    lams = lams[: max(1, _LARGEST_BATCH // (model.n + model.p))]
+    lams = lams[: max(8, max(_LARGEST_BATCH, model.design.entries // 4) // (model.n + model.p))]
     with np.errstate(all="ignore"):
         if ridge.applies(model):
             stack = Solution(ridge.Spectrum.of(model).coef(lams), lam=lams, route="svd")
-            return _proved(solver, stack)
+            return _proved(solver, model, stack)
         try:
             return _walk(solver, lams, previous)
         except np.linalg.LinAlgError:
@@ -72,32 +72,45 @@ def _walk(solver: Solver, lams: Array, previous: Solution) -> Solution | None:
         if not len(coef):
             return None
         stack = Solution(coef, lam=lams[: len(coef)], route="homotopy")
-        stack = columns.widen(stack) if screened else stack
-        proved = _proved(solver, stack)
-        if not screened or (proved is not None and len(proved.lam) == len(coef)):
-            return proved
-        excess = (np.abs(model.evaluate(stack).gradient) / (stack.lam[:, None] * l1)).max(axis=0)
-        excess[columns.index] = 0.0
-        missing = np.flatnonzero(excess > 1)
-        columns.include(missing[np.argsort(-excess[missing])[:room]])
-        if proved is not None or not missing.size:
-            return proved
+        if not screened:
+            return _proved(solver, model, stack)
+        # A column at zero that pulls less than λ adds nothing to the gap or to the KKT residual,
+        # so the certificate of the columns in play is that of all columns.
+        wide = columns.widen(stack)
+        point = model.evaluate(wide)
+        stack.point = point._replace(gradient=point.gradient[:, index])
+        excess = np.abs(point.gradient)
+        excess[:, index] = 0.0
+        outside = excess > stack.lam[:, None] * l1
+        missing = np.flatnonzero(outside.any(axis=0))
+        proved = _proved(solver, part, stack, ~outside.any(axis=1))
+        columns.include(missing[np.argsort(-excess[-1, missing] / l1[missing])[:room]])
+        if proved is not None:
+            rows = slice(len(proved.lam))
+            point = Point(*(values[rows] for values in point[:4]))
+            return replace(proved, coef=wide.coef[rows], point=point)
+        if not missing.size:
+            break
     return None
 
 
-def _proved(solver: Solver, stack: Solution) -> Solution | None:
+def _proved(
+    solver: Solver, model: Model, stack: Solution, usable: Values = True
+) -> Solution | None:
     """Keep the rows of a stack up to the first that the certificate rejects."""
-    proof = certify_by_scaling(solver.model, Form("lam", stack.lam), stack, solver.run)
+    proof = certify_by_scaling(model, Form("lam", stack.lam), stack, solver.run)
     # At a knot the entering coefficient is rounding; the single solver makes it an exact zero.
-    sizes = np.abs(stack.coef) * solver.model.spreads
-    stray = ((sizes > 0) & (sizes < 1e-11 * solver.model.scales.response)).any(axis=1)
-    kept = slice(int(np.append(proof.ok & ~(stray & (stack.route != "svd")), False).argmin()))
+    sizes = np.abs(stack.coef) * model.spreads
+    stray = ((sizes > 0) & (sizes < 1e-11 * model.scales.response)).any(axis=1)
+    kept = slice(
+        int(np.append(proof.ok & usable & ~(stray & (stack.route != "svd")), False).argmin())
+    )
     if not kept.stop:
         return None
     proof = Certificate(
         True, proof.gap[kept], proof.kkt[kept], 0.0, proof.loss[kept], proof.r[kept]
     )
-    point = Point(*(values[kept] for values in solver.model.evaluate(stack)[:4]))
+    point = Point(*(values[kept] for values in model.evaluate(stack)[:4]))
     return replace(
         stack, coef=stack.coef[kept], lam=stack.lam[kept], point=point, certificate=proof
     )

@@ -28,6 +28,9 @@ class WorkingSet:
         self.applies = model.p > _SMALLEST_SCREENED and model.screenable
         self.latest: Solution | None = None
         self._prunings = 0
+        # A round should cost about as much as the pass over all columns that follows it.
+        balanced = min(model.design.entries**0.5 / 30, (3 * model.p) ** 0.5)
+        self._least_room = int(max(_FIRST_SIZE, min(max(balanced, model.p // 400), model.n / 5)))
 
     def solve(
         self, inner: Inner, form: Form, start: Solution, guide: Inner | None = None
@@ -114,7 +117,7 @@ class WorkingSet:
         scores = urgency(lam)
         entering = scores.nonzero()[0]
         sizes = np.abs(solution.coef[self.index]) * model.spreads[self.index]
-        room = max(_FIRST_SIZE, int(np.count_nonzero(sizes > 1e-7 * sizes.max(initial=0.0))))
+        room = max(self._least_room, int(np.count_nonzero(sizes > 1e-7 * sizes.max(initial=0.0))))
         if 0 < entering.size < room / 2:  # the near misses would otherwise cost their own round
             scores = urgency(0.85 * lam)
             entering, room = scores.nonzero()[0], 2 * entering.size + room // 8
