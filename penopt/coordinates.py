@@ -54,7 +54,8 @@ class Coordinates:
 
     def to_data(self, solution: Solution) -> tuple[Array, Values]:
         """Return the coefficients and the intercept in the data's units."""
-        if solution.route == "least squares" and (exact := self._uncentred_fit()) is not None:
+        unpenalized = solution.route == "least squares" and solution.lam == 0
+        if unpenalized and (exact := self._uncentred_fit()) is not None:
             return exact[1:], exact[0]
         intercept = 0.0
         if self.model.intercept:

@@ -84,7 +84,8 @@ def least_lam(solver: Solver, solution: Solution) -> float:
     """Return the least λ at which a solution is optimal."""
     if solution.lam in (0, math.inf):
         return solution.lam
-    if _at_floor(solver, solution):
+    plain = solver.model.penalty.vanishes_at_zero and not solver.model.constraints
+    if plain and _at_floor(solver, solution):
         return min(solution.lam, endpoints.floor(solver).lam)
     if _has_one_multiplier(solver, solution):
         return solution.lam

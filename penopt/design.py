@@ -89,6 +89,11 @@ class Design:
         fitted = (self.matrix @ coef.T).T
         return fitted - column(fitted @ self._row_shares) if self.implicit else fitted
 
+    def along(self, directions: Array) -> Array:
+        """Return Z·directions, with zeros for a direction whose image is only rounding."""
+        images = self.predict(directions.T).T
+        return images * (np.abs(images).max(axis=0) > 1e-13 * (self.spreads @ np.abs(directions)))
+
     def correlate(self, vector: Array) -> Array:
         """Return Zᵀ·vector, for one vector or for each row of a stack."""
         if self.implicit:

@@ -154,7 +154,8 @@ def null_basis(matrix: Array) -> Array:
     wide = matrix.shape[0] < matrix.shape[1]
     _, singular, right = np.linalg.svd(matrix, full_matrices=wide)
     rank = np.count_nonzero(singular > 4 * EPS * max(matrix.shape) * singular.max(initial=0.0))
-    return right[rank:].T
+    basis = right[rank:].T
+    return basis * (np.abs(basis) > 16 * EPS)  # a column of zeros gives an exact unit vector
 
 
 def _square(rows: Matrix, weights: Array | None) -> Matrix:

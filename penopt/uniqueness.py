@@ -126,7 +126,7 @@ def _loss_rows(model: Model, solution: Solution, eta: Array) -> tuple[Array, Arr
 def _has_full_rank(model: Model, basis: Array) -> bool:
     if not basis.shape[1]:
         return True
-    return not null_basis(_unit_rows(model.design.predict(basis.T)).T).shape[1]
+    return not null_basis(_unit_rows(model.design.along(basis).T).T).shape[1]
 
 
 def _unit_rows(rows: Array) -> Array:

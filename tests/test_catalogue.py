@@ -44,13 +44,16 @@ def test_every_route_reaches_the_same_point_in_every_form(penalty, loss, solver)
 
 @pytest.mark.parametrize(("penalty", "loss"), [*DIAGONAL, *((p, "squared") for p in PENALTIES)])
 def test_lam_max_is_where_the_penalty_vanishes(penalty, loss):
-    problem = build(penalty, loss)[0]
+    problem, X, y = build(penalty, loss)
     top = problem.lam_max
     if penalty in ("ridge", "bridge", "generalized ridge"):
         assert top == np.inf
     else:
         assert problem.solve(lam=top * (1 + 1e-6)).r < 1e-10
         assert problem.solve(lam=top * (1 - 1e-5)).r > 1e-9
+    for fit in (problem.solve(r=0), problem.solve(lam=np.inf)):
+        assert problem.penalty.value(fit.coef) < 1e-10
+        assert problem.loss.value(y, fit.predict(X), 1 / len(y)) == pytest.approx(fit.loss)
     assert tuple(problem.lam_for(0)) == (top, np.inf)
 
 

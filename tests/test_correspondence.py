@@ -172,3 +172,19 @@ def test_huge_cancelling_coefficients_do_not_excuse_a_wrong_answer():
     rival = np.linalg.lstsq(X, y)[0] / 2
     own, other = (np.mean((y - X @ b) ** 2) / 2 + 5e-10 * np.abs(b).sum() for b in (coef, rival))
     assert own <= other
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_free_direction_that_repeats_the_intercept(order):
+    X = np.tile(np.eye(6), (3, 1))
+    problem = po.Problem(X, X @ [2.0, -2, 2, 1, -1, 0], po.TrendFilter(order))
+    for fit in (problem.solve(r=0), problem.solve(lam=0.1 * problem.lam_max)):
+        assert fit.unique is False
+        assert np.abs(fit.coef).max() < 10
+
+
+def test_lam_is_zero_where_the_constraints_alone_decide():
+    x, y = regression(p=1, loss="logistic")
+    zero_sum = po.LinearConstraint([1, 1], 0, 0)
+    problem = po.Problem(np.c_[x, x], y, loss=po.Logistic(), constraints=zero_sum)
+    assert problem.solve(lam=0.01).lam == problem.lam_max == 0

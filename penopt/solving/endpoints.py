@@ -78,13 +78,12 @@ def null_fit(solver: "Solver") -> Solution:
         return solution
     if basis.shape[1] == 0:
         basis = np.zeros((model.p, 1))
-    columns = model.design.predict(basis.T).T
-    # A direction that only repeats the intercept leaves rounding, which must not be fitted.
-    columns *= np.abs(columns).max(axis=0) > 1e-13 * (model.design.spreads @ np.abs(basis))
-    part = solver.about(_on_columns(model, columns))
+    part = solver.about(_on_columns(model, model.design.along(basis)))
     inner = unpenalized.minimize_loss(part)[0]
     certificate = replace(inner.certificate, r=0.0)
-    return Solution(basis @ inner.coef, inner.intercept, route=inner.route, certificate=certificate)
+    return Solution(
+        basis @ inner.coef, inner.intercept, route="null model", certificate=certificate
+    )
 
 
 @_once
@@ -110,7 +109,7 @@ def beyond_frontier(solver: "Solver", form: Form) -> Solution | None:
     if form.value <= model.least_loss + model.loss_rounding:
         return slack_solution(solver, form) or _unreachable(form, model.least_loss)
     cheap = plain and not model.constraints
-    if form.value == math.inf or (cheap and null_fit(solver).certificate.loss <= form.value):
+    if form.value == math.inf or (cheap and _within(model, null_fit(solver), form)):
         return floor(solver)
     return None
 
@@ -123,16 +122,18 @@ def tight_solution(solver: "Solver", form: Form) -> Solution | None:
     except UnboundedError:
         return None
     if form.kind == "delta":
-        return floor(solver) if floor(solver).certificate.loss <= form.value else None
+        return floor(solver) if _within(model, floor(solver), form) else None
     slack = (
         0.0 if model.penalty.vanishes_at_zero and least == 0 else 4 * model.penalty_rounding(point)
     )
+    mapped = any(piece.matrix is not None for piece in model.pieces)
+    blur = 4 * model.penalty_rounding(model.typical_coef) if mapped else 0.0  # Dβ rounds
     if form.value < least - slack - 1e-12 * abs(least):
         raise (ImpossibleLimit if form.value < 0 else InfeasibleError)(
             f"r = {form.value:.10g} is out of reach: the least feasible r is {least:.10g}. "
             "Raise r to at least that" + (", or relax the constraints." if least else ".")
         )
-    return floor(solver) if form.value <= least + slack else None
+    return floor(solver) if form.value <= least + slack + blur else None
 
 
 def slack_solution(solver: "Solver", form: Form) -> Solution | None:
@@ -148,6 +149,23 @@ def slack_solution(solver: "Solver", form: Form) -> Solution | None:
     if violation > solver.run.tol:
         _unreachable(form, loss)
     return top if form.value <= loss + solver.model.loss_rounding else None
+
+
+def minimizes_loss(solver: "Solver", solution: Solution) -> bool:
+    """Tell whether a solution is optimal at λ = 0 too."""
+    model = solver.model
+    try:
+        best = unpenalized.minimize_loss(solver.about(model))[0]
+    except UnboundedError:
+        return False
+    if model.loss.strictly_convex:  # a difference in the loss would show only its square
+        apart = model.evaluate(solution).eta - model.evaluate(best).eta
+        return bool(np.abs(apart).max() <= 1e-11 * model.scales.response)
+    return solution.certificate.loss <= best.certificate.loss + model.loss_rounding
+
+
+def _within(model: Model, solution: Solution, form: Form) -> bool:
+    return solution.certificate.loss <= form.value + 1e-12 * abs(form.value) + model.loss_rounding
 
 
 def _unreachable(form: Form, least: float) -> Any:

@@ -96,8 +96,10 @@ def search(solver: "Solver", form: Form, hint: Solution, route: str) -> Solution
 def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
     """Return the least (−1) or greatest (+1) λ at which a solution stays optimal."""
     model, origin = solver.model, anchor.certificate
-    noise = 8 * model.penalty_rounding(anchor.coef) + 1e-12 * (
-        abs(origin.r) + model.typical_penalty
+    noise = (
+        8 * model.penalty_rounding(anchor.coef)
+        + 1e-12 * abs(origin.r)
+        + 1e-14 * model.typical_penalty
     )
 
     def distance(solution: Solution) -> float:
@@ -112,6 +114,8 @@ def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
         if distance(outside) > noise:
             break
         inside = outside.lam
+        if direction < 0 and factor == 2 and endpoints.minimizes_loss(solver, anchor):
+            return 0.0
     else:
         return 0.0 if direction < 0 else math.inf
     if inside == anchor.lam:
@@ -121,14 +125,14 @@ def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
     # On a curved frontier Ω is locally linear in λ, so secants converge faster.
     farther, estimate = None, math.nan
     for _ in range(200):
-        lam = chord = _chord(anchor, outside)
+        lam = chord = sorted((inside, _chord(anchor, outside), outside.lam))[1]
         if farther and distance(farther) > distance(outside) + noise:
             previous = estimate
             estimate = outside.lam + distance(outside) * (outside.lam - farther.lam) / (
                 distance(farther) - distance(outside)
             )
             if min(abs(estimate - previous) * 1e4, abs(estimate - outside.lam)) <= 1e-6 * estimate:
-                return estimate
+                return min(estimate, inside) if direction < 0 else max(estimate, inside)
             near = estimate + 0.02 * (outside.lam - estimate)
             if direction * (chord - near) > 0 and direction * (near - inside) > 0:
                 lam = near

@@ -87,7 +87,10 @@ class Solver:
         }.get(route, True)
         label = None
         if direct and (solution := self._attempt(route, form, hint, route)) is not None:
-            if solution.certificate and solution.lam > 0 and solution.certificate.kkt < 1e-12:
+            proof = (
+                solution.certificate
+            )  # an estimate of λ can pass it and still be short of digits
+            if proof and solution.lam > 0 and max(proof.kkt, 10 * proof.infeasibility) < 1e-12:
                 existence.require_minimizer(model, solution, self.run)
                 return solution
             hint, label = solution, solution.route

@@ -7,10 +7,13 @@ import numpy as np
 
 from penopt.arrays import EPS, Array, dense, is_sparse
 from penopt.certificate import certify
+from penopt.constraints import Bounds
 from penopt.leastsquares import least_squares
 from penopt.losses import Squared, SquareRoot
 from penopt.model import Form, Model, Solution
+from penopt.penalties.base import Term
 from penopt.solving import existence
+from penopt.uniqueness import is_unique
 
 if TYPE_CHECKING:
     from penopt.solving.solver import Solver
@@ -27,6 +30,8 @@ def solve(solver: "Solver") -> Solution:
         if full_rank:
             return first
         least = _with_same_predictions(solver, first)
+    elif is_unique(model, _UNPENALIZED, first):
+        return first
     else:
         least = _in_the_limit(solver, first)
     # All minimizers share their multipliers.
@@ -77,6 +82,7 @@ def _with_same_predictions(solver: "Solver", first: Solution) -> Solution:
     """
     model = solver.model
     target = model.design.predict(first.coef)
+    target *= np.abs(target).max() > 1e-13 * model.scales.response  # rounding sets no scale
     weights = model.penalty.l1_l2()
     small = not is_sparse(model.design.matrix) or model.n * model.p <= _LARGEST_DENSE_COPY
     if (
@@ -90,6 +96,13 @@ def _with_same_predictions(solver: "Solver", first: Solution) -> Solution:
     shift, solution, miss = np.zeros(model.n), None, np.inf
     typical = model.replaced(y=target, loss=Squared()).typical_lam
     lam = 0.03 * typical
+    if not model.penalty.built_in and small:  # each Bregman step would take many conic solves
+        matrix, means = model.design.explicit()
+        rows = dense(matrix) - means
+        equal = [Term(Bounds(target, target), rows), *model.constraints]
+        pinned = solver.about(model.replaced(y=target, loss=Squared(), constraints=equal))
+        coef = pinned.penalized(typical, None, "CLARABEL").coef
+        return replace(first, coef=coef + _least_squares(model, target - rows @ coef, 1.0)[0])
     for _ in range(150):
         inner = model.replaced(y=target + shift, loss=Squared())
         solution = solver.about(inner).penalized(lam, solution and replace(solution, point=None))
