@@ -105,9 +105,8 @@ def main():
             spent = seconds(lambda order=order, size=size: trend(order, size))
             print(f"| `TrendFilter({order})`, {size:,} points | {spent} |")
     for p in (6, 50):
-        print(
-            f"| `check_penalty(Lasso(), {p})` | {seconds(lambda p=p: check_penalty(po.Lasso(), p))} |"
-        )
+        spent = seconds(lambda p=p: check_penalty(po.Lasso(), p))
+        print(f"| `check_penalty(Lasso(), {p})` | {spent} |")
     print("\n| Lasso | Seconds | Peak memory ÷ X | Standardized |\n|---|---|---|---|")
     for shape in [(20_000, 500), (200_000, 500), (200, 10_000), (200, 100_000)]:
         print(growth(*shape), flush=True)

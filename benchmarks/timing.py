@@ -39,14 +39,17 @@ def time_to_gap(solve, gap, tolerances, patience):
         spent = time.perf_counter() - began
         signal.setitimer(signal.ITIMER_REAL, 0)
         reached = gap(*answer)
-        stalled = [seen for seen, _ in tried.values()].count(reached) >= 2 and reached < 1e-3
+        stalled = tolerances[place] is None or (
+            tolerances[place] < 1e-13 and [seen for seen, _ in tried.values()].count(reached) >= 2
+        )
         tried[place] = reached, spent
         if reached <= GAP:
             place -= 1
         elif stalled or min(tried.values())[0] <= GAP:
             break
         else:
-            place += max(1, int(math.log10(min(reached, 1) / GAP)) - 1)
+            stride = max(1, int(math.log10(min(reached, 1) / GAP)) - 1)
+            place = min(place + stride, len(tolerances) - 1)
     best = min(tried.values())[0]
     place = min(
         k for k, (reached, _) in tried.items() if reached <= (GAP if best <= GAP else 2 * best)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from penopt.arrays import EPS, Array, Values, column
-from penopt.model import Form, Model, Piece, Solution
+from penopt.model import Model, Piece
 from penopt.penalties.elastic_net import L1L2
+from penopt.records import Form, Solution
 from penopt.run import DEFAULT_TOLERANCE, Run
 
 # However badly the data is scaled, rounding excuses no more than this share of anything.

@@ -10,10 +10,11 @@ from penopt.data import Data
 from penopt.design import Design
 from penopt.leastsquares import least_squares
 from penopt.losses import Loss
-from penopt.model import Model, Solution
+from penopt.model import Model
 from penopt.penalties.base import Penalty
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
+from penopt.records import Solution
 
 
 class Coordinates:

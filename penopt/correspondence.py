@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from penopt.errors import InputError, UnboundedError
 from penopt.losses import SquareRoot
-from penopt.model import Form, Solution
+from penopt.records import Form, Solution
 from penopt.solving import Solver, endpoints, frontier
 
 _OFFSET = 1e-6

@@ -63,14 +63,14 @@ def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math
     """Solve a CVXPY problem and return its status, which is "failed" after a solver error."""
     import cvxpy as cp
 
-    settings: dict[str, Any]
-    settings, clock = {
+    known: dict[str, tuple[dict[str, Any], str]] = {
         "SCS": ({"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 20_000}, "time_limit_secs"),
         "CLARABEL": (dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy),
                      "time_limit"),
         "OSQP": ({"eps_abs": accuracy, "eps_rel": accuracy, "max_iter": 50_000}, "time_limit"),
         "HIGHS": ({}, "time_limit"),
-    }.get(solver, ({}, None))  # fmt: skip
+    }  # fmt: skip
+    settings, clock = known.get(solver, ({}, ""))
     if clock and seconds < math.inf:
         settings[clock] = max(seconds, 1e-3)
     with quietly():

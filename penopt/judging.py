@@ -13,7 +13,7 @@ from penopt.certificate import (
     relative_gap,
 )
 from penopt.coordinates import Coordinates
-from penopt.model import Form
+from penopt.records import Form
 from penopt.solving import Solver
 
 

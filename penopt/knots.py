@@ -6,7 +6,8 @@ import numpy as np
 
 from penopt.arrays import Array
 from penopt.errors import InputError
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
+from penopt.records import Form, Solution
 from penopt.solving import Solver
 
 _TOUCHING = 1e-10

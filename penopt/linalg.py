@@ -8,10 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from penopt.arrays import EPS, Array, Matrix, dense, is_sparse
+from penopt.errors import InputError
 
 Solve: TypeAlias = Callable[[Array], Array]
 
 _ALWAYS_DENSE = 400
+_LARGEST_FACTORED = 10_000
+_LARGEST_PRODUCT = 10_000_000
 _LARGEST_UNTHREADED = 120  # OpenBLAS factors a matrix this small on the calling thread
 
 
@@ -147,6 +150,20 @@ def normal_solver(diagonal: Array, parts: Sequence[tuple[Matrix, Array | None]])
         return first - solved @ np.linalg.solve(capacitance, rows @ first)
 
     return solve
+
+
+def require_little_fill(matrix: Matrix) -> None:
+    """Refuse sparse data whose XᵀX would fill the memory once factored."""
+    if not is_sparse(matrix) or matrix.shape[1] <= _LARGEST_FACTORED:
+        return
+    products = float(np.sum(np.bincount(matrix.indices).astype(float) ** 2))
+    if products > _LARGEST_PRODUCT:
+        raise InputError(
+            f"This penalty, loss or constraint needs a factorization of XᵀX, which here has up to "
+            f"{products:,.0f} entries; the limit is {_LARGEST_PRODUCT:,} beyond "
+            f"{_LARGEST_FACTORED:,} columns. Use fewer columns, or a lasso, group or SLOPE "
+            "penalty with no constraints but bounds."
+        )
 
 
 def null_basis(matrix: Array) -> Array:

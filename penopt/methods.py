@@ -16,7 +16,7 @@ from penopt.data import Data
 from penopt.errors import NotConvergedError
 from penopt.judging import judge
 from penopt.knots import lasso_knots
-from penopt.model import Form, Solution
+from penopt.records import Form, Solution
 from penopt.results import Fit
 from penopt.run import DEFAULT_TOLERANCE, OutOfTime, Run
 from penopt.solving import Solver

@@ -1,12 +1,11 @@
-"""The problem in the solvers' coordinates, and the records that pass between solvers.
+"""The problem in the solvers' coordinates.
 
 The coefficients are b = s∘β and act on centred columns. With the squared loss, centring y too
 removes the intercept; other losses keep it as a variable.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,58 +17,10 @@ from penopt.expression import ConeProgram
 from penopt.immutable import cached
 from penopt.losses import Loss
 from penopt.penalties.base import Penalty, Term
+from penopt.records import Point, Solution
 from penopt.run import Run
-from penopt.validation import number
 
 _LARGEST_GRAM = 6000
-
-
-class Form(NamedTuple):
-    """Which of the three problems is meant, and its strength."""
-
-    kind: Literal["lam", "r", "delta"]
-    value: Values
-
-    @classmethod
-    def read(cls, lam: Any = None, r: Any = None, delta: Any = None) -> "Form":
-        if (lam is None) + (r is None) + (delta is None) != 2:
-            raise InputError(
-                "Give exactly one strength: lam (penalized form), r (bound on the penalty) or "
-                "delta (bound on the loss)."
-            )
-        if lam is not None:
-            return cls("lam", number(lam, "lam"))
-        if r is not None:
-            return cls("r", number(r, "r", -math.inf))
-        return cls("delta", number(delta, "delta", -math.inf))
-
-    def __str__(self) -> str:
-        return f"{self.kind} = {self.value:.10g}"
-
-
-class Point(NamedTuple):
-    """Predictions, the loss, its gradient θ in the predictions, and Zᵀθ."""
-
-    eta: Array
-    loss: Values
-    theta: Array
-    gradient: Array
-    offset: Values = None  # meansᵀb, where it came without a pass over all columns
-
-
-@dataclass
-class Solution:
-    """A solver's answer: coefficients, with the multipliers that are meant to prove them."""
-
-    coef: Array
-    intercept: float = 0.0
-    lam: Values = 0.0
-    multipliers: list[Array] | None = None  # one per piece; None where the gradient decides
-    theta: Array | None = None  # the subgradient of a non-smooth loss
-    route: str = ""
-    converged: bool = True  # the solver's own opinion
-    point: Point | None = None
-    certificate: Any = None
 
 
 class Piece(NamedTuple):
@@ -266,6 +217,11 @@ class Model:
                 steps = np.where(steps > 0, steps, 1.0)
                 pieces.append(Piece(atom, matrix, self.pooled(steps, atom, 0.1), penalized))
         return pieces
+
+    @property
+    def mapped(self) -> bool:
+        """Whether some term acts on a linear map of the coefficients."""
+        return any(piece.matrix is not None for piece in self.pieces)
 
     @cached
     def loss_atom(self) -> Any:

@@ -10,9 +10,9 @@ from penopt.arrays import Array
 from penopt.coordinates import Coordinates
 from penopt.display import Displayed
 from penopt.errors import InputError, UnboundedError
-from penopt.model import Form, Solution
 from penopt.native import ridge
 from penopt.progress import with_progress
+from penopt.records import Form, Solution
 from penopt.results import labels, matched_columns
 from penopt.solving import Solver, batches
 from penopt.tables import data_frame, text_table

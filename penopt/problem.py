@@ -17,9 +17,9 @@ from penopt.errors import InputError
 from penopt.immutable import Immutable
 from penopt.losses import Loss, Squared
 from penopt.methods import Methods, Options
-from penopt.model import Form
 from penopt.path import Path
 from penopt.penalties import Lasso, Penalty
+from penopt.records import Form
 from penopt.results import Fit
 from penopt.run import DEFAULT_TOLERANCE
 from penopt.validation import count, finite_vector, flag, positive

@@ -7,9 +7,10 @@ import numpy as np
 
 from penopt.arrays import Array
 from penopt.errors import InputError
-from penopt.model import Model, Solution
+from penopt.model import Model
 from penopt.native.fista import iterate
 from penopt.problem import Problem
+from penopt.records import Solution
 from penopt.run import Run
 from penopt.validation import count, number, positive
 

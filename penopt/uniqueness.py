@@ -6,9 +6,11 @@ import numpy as np
 
 from penopt.arrays import Array, Matrix, Values, dense, is_sparse
 from penopt.linalg import null_basis
-from penopt.model import Form, Model, Piece, Solution
+from penopt.model import Model, Piece
+from penopt.records import Form, Solution
 
 _NUDGE = 1e-8  # pushes each multiplier outwards, so that ties show as free coordinates
+_MOST_COLUMNS = 2500
 _LARGEST_ANALYSIS = 30_000_000
 
 
@@ -47,20 +49,22 @@ def is_unique(model: Model, form: Form, solution: Solution) -> bool | None:
             known = known and strength == 0
             continue
         held, tied, signs, axes = _tangent(piece.atom, piece.image(coef), u, piece.step, strength)
-        if piece.matrix is None and not axes.shape[1]:
-            free &= ~held
-            held = np.zeros(0, dtype=int)
+        if piece.matrix is None:  # a held coefficient on no axis drops out altogether
+            alone = held & (abs(axes).sum(axis=1) == 0)
+            free, held = free & ~alone, held & ~alone
         fixed.append((piece.matrix, held, axes))
         one_sided.append((piece.matrix, tied, signs))
 
     columns = np.flatnonzero(free)
-    if (model.n + model.p * (len(columns) == model.p)) * len(columns) > _LARGEST_ANALYSIS:
-        return False if known and not model.constraints and lam == 0 and model.p > model.n else None
+    if len(columns) > _MOST_COLUMNS or model.n * len(columns) > _LARGEST_ANALYSIS:
+        return False if lam == 0 and not model.constraints and model.p > model.n else None
     part = model.design.take(columns).explicit() if columns.size else (np.zeros((model.n, 0)), 0.0)
     units = 1 / model.spreads[columns]
     eta = np.column_stack([(dense(part[0]) - part[1]) * units, np.ones(model.n)])
 
     def rows_of(matrix: Matrix, chosen: Array, axes: Array | None = None) -> Array:
+        if not chosen.any():
+            return np.zeros((0, len(columns) + 1))
         from scipy import sparse
 
         full = (sparse.eye_array(model.p, format="csc") if matrix is None else matrix)[:, columns]

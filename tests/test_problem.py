@@ -238,3 +238,40 @@ def test_textbook_fista_follows_its_recursion_and_its_bound(shape):
         new, following = np.sign(v) * np.maximum(np.abs(v) - 0.05 * step, 0), 0.5 + np.hypot(0.5, t)
         point, ahead, t = new, new + (t - 1) / following * (new - point), following
         assert row == pytest.approx(point, abs=1e-12)
+
+
+def test_models_too_large_for_a_route_are_refused_with_one_that_works():
+    rng = np.random.default_rng(0)
+    data = sparse.random_array((2000, 20_000), density=0.005, rng=rng)
+    with pytest.raises(po.InputError, match="the limit is 10,000,000.*lasso"):
+        po.Problem(data, np.arange(2000), po.TrendFilter(2)).solve(lam=1.0)
+    with pytest.raises(po.InputError, match="the limit is 20,000,000.*solver='auto'"):
+        po.Problem(np.zeros((1000, 20_001)), np.arange(1000), po.LInf()).solve(lam=1, solver="scs")
+
+
+@pytest.mark.parametrize("size", [400, 5000])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_long_trends_meet_their_optimality_conditions(size, intercept):
+    y = np.abs(np.linspace(-1, 2, size)) + 0.1 * np.random.default_rng(0).normal(size=size)
+    identity = sparse.eye_array(size)
+    problem = po.Problem(identity, y, po.TrendFilter(2), intercept=intercept)
+    lam = 1e-3 * problem.lam_max
+    fit = problem.solve(lam=lam)
+    sums = np.cumsum(np.cumsum(y - fit.predict(identity))) / (size * lam)
+    bends = np.diff(fit.coef, 2)
+    knots = np.abs(bends) > 1e-12
+    assert fit.solver == "interior point" and 0 < knots.sum() < 30
+    assert np.abs(sums).max() <= 1 + 1e-7 and np.abs(sums[-2:]).max() < 1e-7
+    assert sums[:-2][knots] == pytest.approx(np.sign(bends[knots]), abs=1e-7)
+    assert problem.solve(r=fit.r).coef == pytest.approx(fit.coef, abs=1e-8)
+
+
+def test_a_sparse_graph_penalty_matches_its_dense_form():
+    rng = np.random.default_rng(0)
+    ends = rng.integers(0, 160, (2, 300))
+    D = sparse.eye_array(160, format="csr")[ends[0]] - sparse.eye_array(160, format="csr")[ends[1]]
+    y, penalty = rng.normal(size=160), po.GeneralizedLasso(D)
+    problem = po.Problem(sparse.eye_array(160), y, penalty, intercept=False)
+    truth = po.Problem(np.eye(160), y, penalty, intercept=False).solve(lam=1e-3)
+    assert problem.solve(lam=1e-3).coef == pytest.approx(truth.coef, abs=1e-9)
+    assert problem.cross_check(lam=1e-3).ok

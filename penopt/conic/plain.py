@@ -9,8 +9,8 @@ from penopt.constraints import Bounds, LinearConstraint
 from penopt.data import Data
 from penopt.expression import split_model
 from penopt.losses import Loss
-from penopt.model import Form
 from penopt.penalties import Penalty
+from penopt.records import Form
 
 
 @dataclass(frozen=True)

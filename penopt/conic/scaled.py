@@ -11,8 +11,9 @@ from penopt.arrays import Array, Expression, is_sparse, times
 from penopt.design import Design
 from penopt.errors import InputError
 from penopt.expression import split_model
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.penalties import Ridge
+from penopt.records import Form, Solution
 from penopt.run import Run
 
 # CVXPY and a solver's factorization need a few hundred bytes for each entry of the model.
@@ -125,7 +126,7 @@ def _units(model: Model, form: Form) -> tuple[Array, float, float]:
         with np.errstate(divide="ignore"):
             units = np.minimum(units, np.divide(3 * budget, weights[0]))
             units = np.minimum(units, np.sqrt(np.divide(3 * budget, weights[1])))
-    elif penalty.degree is not None and model.null_space.shape[1] == 0:
+    elif penalty.degree is not None and not model.mapped and not model.null_space.size:
         rate = penalty.value(np.eye(1, model.p)[0])
         units = np.minimum(units, (3 * budget / rate) ** (1 / penalty.degree))
     if not model.free_intercept:

@@ -12,8 +12,9 @@ from penopt import correspondence, cvx
 from penopt.crosscheck.legs import Leg, native_method
 from penopt.crosscheck.report import Report, Row
 from penopt.errors import NotConvergedError
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.progress import with_progress
+from penopt.records import Form, Solution
 from penopt.solving import Solver
 from penopt.uniqueness import is_unique
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from penopt.conic import scaled
 from penopt.errors import NotConvergedError
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.native import fista, interior
 from penopt.native.splitting import Splitting
+from penopt.records import Form, Solution
 from penopt.run import Run
 from penopt.solving.working_set import WorkingSet
 

@@ -18,6 +18,7 @@ def descend(
     """Return the best point that Newton steps reach. ``effort`` limits iterative solves."""
     gradient, height = quadratic.gradient(x), penalty.value(x)
     best, rise = x, 0.0  # how far the objective at x is above that at the best point
+    dropping = True
     for _ in range(12):
         run.check_time()
         face = penalty.face(x).scaled(lam) if lam > 0 else Face(0 * x, 0 * x)
@@ -27,12 +28,14 @@ def descend(
         if (np.abs(slope) <= rounding).all():
             break
         reduction = 0.1 * np.linalg.norm(rounding) / np.linalg.norm(slope)
+        if dropping:  # the face may change again, so an iterative solve need not be exact
+            reduction = max(reduction, 1e-2)
         move = basis.expand(basis.solve(quadratic, -slope, reduction, effort))
         slack = 8 * EPS * (lam * abs(height) + np.abs(gradient) @ np.abs(x))
         # A group that would pass through zero is dropped, even if that first costs something.
         crossing = basis.crossing(x, move) & (lam > 0) & (basis.curved or not basis.tied)
         dropping = bool(crossing.any())
-        move = np.where(crossing, -x, 0.0) if dropping else move
+        move = np.where(crossing, -x, move * (not basis.curved)) if dropping else move
         bent = quadratic.product(move)
         for length in _LENGTHS:
             new_height = penalty.value(x + length * move)

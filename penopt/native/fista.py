@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from penopt.arrays import Array, Values
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.native.quadratic import Quadratic
 from penopt.penalties.projection import project
+from penopt.records import Form, Solution
 from penopt.run import Run
 
 Prox = Callable[[Array, float], Array]

@@ -8,8 +8,9 @@ float64 for second differences.
 import numpy as np
 
 from penopt.arrays import EPS, Array, Matrix, is_sparse, side_by_side, times
-from penopt.linalg import Solve
-from penopt.model import Model, Solution
+from penopt.linalg import Solve, require_little_fill
+from penopt.model import Model
+from penopt.records import Solution
 from penopt.run import Run
 
 _SMALLEST = 150
@@ -95,6 +96,7 @@ class _System:
 
         rows, D = model.design.explicit()[0], model.pieces[0].matrix
         assert D is not None
+        require_little_fill(rows)
         ones = np.ones(model.p)
         # Where a constant signal is free and repeats the intercept, it takes the intercept's place.
         level = rows @ ones

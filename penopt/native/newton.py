@@ -7,10 +7,11 @@ import numpy as np
 
 from penopt import expression
 from penopt.arrays import EPS, Array
-from penopt.model import Model, Solution
+from penopt.model import Model
 from penopt.native import face_newton, fista
 from penopt.native.active_set import ActiveSet
 from penopt.native.quadratic import Quadratic
+from penopt.records import Solution
 from penopt.run import Run
 
 ROUGH = 1e-3
@@ -18,6 +19,7 @@ _FISTA_LIMIT = 30_000
 # Beyond this many columns a factorization costs more than the FISTA steps that spare it.
 _LARGEST_COLD_ACTIVE_SET = 150
 _LARGEST_ALWAYS_EXACT = 200
+_COSTLY_FACTORIZATION = 1200  # one then costs as much as a hundred FISTA steps
 
 
 def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = False) -> Solution:
@@ -60,7 +62,8 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
         current, value = trial, trial_value
         size = model.gradient_size(reached.theta) or 1.0
         residual = model.gradient_size(surprise) / size
-        settled = residual <= final + model.gradient_rounding(trial) / (8 * size)
+        small = residual * size < 1e-6 * model.scales.gradient
+        settled = small and residual <= final + model.gradient_rounding(trial) / (8 * size)
         if rough and residual < 0.03:
             return replace(current, converged=False)
         if length == 1 and settled and (enough == 0 or _is_exact(model, newton, lam)):
@@ -97,7 +100,8 @@ def _warm_up(
     iterates = fista.iterate(
         gradient, lambda v, size: prox(v, size * steps), x, root**-2, 2.0, affine=True
     )
-    tolerance = (2e-2 if enough >= ROUGH else 1e-3) * unit * root
+    accuracy = 2e-2 if enough >= ROUGH else 1e-3
+    tolerance = (accuracy / 30 if len(x) > _COSTLY_FACTORIZATION else accuracy) * unit * root
     return fista.drive(iterates, lambda _: tolerance, len(x) // 8, run)[0].point
 
 
@@ -137,13 +141,10 @@ def _minimize(
         assert weights is not None
         if len(x) > _LARGEST_COLD_ACTIVE_SET and lam > 0 and np.any(weights[0]):
             entering = (np.abs(quadratic.gradient(x)) > lam * weights[0]) & (x == 0)
-            if np.count_nonzero(entering) > 20 + len(x) // 100:
+            if len(x) > _COSTLY_FACTORIZATION or np.count_nonzero(entering) > 20 + len(x) // 100:
                 x = _warm_up(quadratic, prox, lam * steps, x, run, enough)
-            if (
-                enough >= ROUGH
-                and len(x) > _LARGEST_ALWAYS_EXACT
-                and np.count_nonzero(x) < 0.9 * quadratic.rank
-            ):
+            unsaturated = np.any(weights[1]) or np.count_nonzero(x) < 0.9 * quadratic.rank
+            if enough >= ROUGH and len(x) > _LARGEST_ALWAYS_EXACT and unsaturated:
                 return x
         return ActiveSet(quadratic, weights[0], weights[1], run).minimize(x, lam)[0]
     if lam > 0 and not penalty.provides("face"):

@@ -6,7 +6,8 @@ import numpy as np
 
 from penopt.arrays import EPS, Array, Values
 from penopt.design import Design
-from penopt.model import Model, Solution
+from penopt.model import Model
+from penopt.records import Solution
 
 
 class Quadratic:

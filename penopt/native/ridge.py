@@ -3,7 +3,8 @@
 import numpy as np
 
 from penopt.arrays import EPS, Array, Values, column, is_sparse
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
+from penopt.records import Form, Solution
 
 _LARGEST_SVD = 20_000  # entries; beyond it the eigenvalues of the smaller Gram matrix are faster
 _LARGEST_SIDE = 4000

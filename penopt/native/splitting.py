@@ -5,65 +5,26 @@ Lagrangian method, with semismooth Newton inner solves, finds the faces of all t
 exact finish is then Newton's method on the optimality conditions in x and the multipliers.
 """
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from penopt.arrays import (
     EPS,
     Array,
     Matrix,
-    Values,
     dense,
     is_sparse,
     side_by_side,
     soft_threshold,
     times,
 )
-from penopt.face import Jacobian
-from penopt.linalg import normal_solver
-from penopt.model import Model, Solution
+from penopt.linalg import normal_solver, require_little_fill
+from penopt.model import Model
+from penopt.native.blocks import Block, curvature_rows, snap
+from penopt.records import Solution
 from penopt.run import Run
 
 _NEWTON_LIMIT = 40
 _LARGEST_DENSE = 150
-_LARGEST_DIFFERENCED = 400
-
-
-@dataclass
-class _Block:
-    """One term: strength·h(matrix·x), with its natural prox steps."""
-
-    atom: Any
-    prox: Any
-    strength: float
-    matrix: Matrix
-    step: Values
-
-    def __post_init__(self) -> None:
-        self.transposed, self.sizes = self.matrix.T, abs(self.matrix)
-        self.has_face = hasattr(self.atom, "face") and (
-            not hasattr(self.atom, "provides") or self.atom.provides("face")
-        )
-
-    def nearest(self, image: Array, u: Array, sigma: float) -> Array:
-        step = self.step / sigma
-        return self.prox(image + step * u, step * self.strength)
-
-    def jacobian(self, image: Array, u: Array, nearest: Array, sigma: float) -> Jacobian:
-        step, size = self.step / sigma, len(image)
-        if self.has_face:
-            return self.atom.face(nearest).prox_jacobian(step * self.strength)
-        none = np.zeros(0)
-        if size > _LARGEST_DIFFERENCED:  # J = 0 overstates the curvature, as ADMM does
-            return Jacobian(np.zeros(size), np.zeros((size, 0)), none, none, none.astype(int))
-        v = image + step * u
-        width = 1e-6 * (np.abs(v - nearest).max() + 1e-2 * np.abs(v).max()) or 1e-6
-        columns = [self.prox(v + width * e, step * self.strength) - nearest for e in np.eye(size)]
-        values, axes = np.linalg.eigh((np.array(columns) + np.transpose(columns)) / (2 * width))
-        values = np.where(values < 1e-5, 0.0, np.where(values > 1 - 1e-6, 1.0, values))
-        return Jacobian(np.ones(size), axes, values, np.ones(size), np.abs(axes).argmax(axis=0))
 
 
 class Splitting:
@@ -74,6 +35,7 @@ class Splitting:
 
         self.model, self.lam, self.run = model, lam, run
         matrix, self._means = model.design.explicit()
+        require_little_fill(matrix)
         p, extra = model.p, int(model.intercept)
         small = p <= _LARGEST_DENSE
         self.design = side_by_side([matrix, np.ones((model.n, 1))]) if extra else matrix
@@ -85,11 +47,11 @@ class Splitting:
         for atom, matrix, step, penalized in self._pieces:
             matrix = identity if matrix is None else matrix @ identity
             prox = model.prox(atom, matrix.shape[0], run)
-            self.blocks.append(_Block(atom, prox, lam if penalized else 1.0, matrix, step))
+            self.blocks.append(Block(atom, prox, lam if penalized else 1.0, matrix, step))
         self._root = np.sqrt(model.weights) + np.zeros(model.n)
         if not model.loss.smooth:
             rows, atom = times(self.design, self._root[:, None]), model.loss_atom
-            self.blocks.append(_Block(atom, atom.prox, 1.0, rows, 1 / model.scales.stiffness))
+            self.blocks.append(Block(atom, atom.prox, 1.0, rows, 1 / model.scales.stiffness))
         self._gram = None
         if model.loss.quadratic and model.suits_gram and (small or not is_sparse(self.design)):
             rows = times(self.design, self._root[:, None])
@@ -148,7 +110,7 @@ class Splitting:
             parts = self._loss_curvature(x)
             for block, image, own, z in zip(self.blocks, images, u, nearest, strict=True):
                 jacobian = block.jacobian(image, own, z, sigma)
-                parts += _curvature(block, jacobian, lambda j: sigma * (1 - j))
+                parts += curvature_rows(block, jacobian, lambda j: sigma * (1 - j))
             move = -normal_solver(anchor, parts)(gradient)
             descent = float(gradient @ move)
             if not descent < 0:
@@ -191,7 +153,7 @@ class Splitting:
                 image = block.matrix @ x
                 nearest = block.nearest(image, own, 1.0)
                 jacobians.append(block.jacobian(image, own, nearest, 1.0))
-                parts += _curvature(block, jacobians[-1], stiffness)
+                parts += curvature_rows(block, jacobians[-1], stiffness)
                 shifted.append(own + jacobians[-1].apply(inverse, block.step, image - nearest))
             move = -normal_solver(1e-11 * self.metric, parts)(self._stationarity(x, shifted))
             if not self._sizes_at(move)[0] < 3 * self._sizes_at(x)[0]:
@@ -270,40 +232,9 @@ class Splitting:
         for piece, block, own in zip(self._pieces, self.blocks, u, strict=False):
             if block.has_face:
                 nearest = block.nearest(block.matrix @ x, own, 1.0)
-                _snap(coef, piece.matrix, nearest, block.atom.face(nearest))
+                snap(coef, piece.matrix, nearest, block.atom.face(nearest))
         idle = [0 * piece.image(coef) for piece in model.pieces[: -len(self._pieces) or None]]
         multipliers = idle + u[: len(self._pieces)]
         intercept = float(x[-1] + self._means @ coef) if model.free_intercept else 0.0
         theta = None if model.loss.smooth else self._root * u[-1]
         return Solution(coef, intercept, self.lam, multipliers, theta, route="splitting")
-
-
-def _curvature(block: _Block, jacobian: Jacobian, function: Any) -> list[tuple[Matrix, Any]]:
-    """Return Dᵀ·function(J)·D / step as weighted rows."""
-    diagonal, lift = jacobian.mapped(function, block.step)
-    parts = [(block.matrix, diagonal)]
-    return parts + [(jacobian.axes.T @ block.matrix, lift)] if len(lift) else parts
-
-
-def _snap(coef: Array, matrix: Matrix | None, nearest: Array, face: Any) -> None:
-    """Give coefficients the exact zeros, bounds and ties of a term's face, in place."""
-    pinned = np.isinf(face.curvature)
-    if matrix is None:
-        coef[pinned] = nearest[pinned]
-        return
-    from scipy import sparse
-    from scipy.sparse.csgraph import connected_components
-
-    rows = sparse.csr_array(matrix)[pinned]
-    rows.eliminate_zeros()
-    first, counts, values = rows.indptr[:-1], np.diff(rows.indptr), nearest[pinned]
-    single = first[counts == 1]
-    fixed, levels = rows.indices[single], values[counts == 1] / rows.data[single]
-    pairs = first[(counts == 2) & (values == 0)]
-    pairs = pairs[rows.data[pairs] == -rows.data[pairs + 1]]
-    if pairs.size:
-        edges = (np.ones(len(pairs)), (rows.indices[pairs], rows.indices[pairs + 1]))
-        _, runs = connected_components(sparse.coo_array(edges, shape=(len(coef),) * 2), False)
-        order = np.lexsort((np.abs(coef), runs))  # the least magnitude, so a zero spreads
-        coef[:] = coef[order[np.searchsorted(runs[order], runs)]]
-    coef[fixed] = levels

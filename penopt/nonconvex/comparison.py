@@ -8,7 +8,8 @@ import numpy as np
 from penopt.arrays import dense
 from penopt.crosscheck.report import NOT_EQUIVALENT, Report, Row
 from penopt.methods import Methods, Options
-from penopt.model import Form, Model
+from penopt.model import Model
+from penopt.records import Form
 from penopt.results import Fit
 
 _MOST_ENUMERATED = 2000

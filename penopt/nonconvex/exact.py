@@ -17,10 +17,10 @@ from penopt.crosscheck import Report
 from penopt.data import Data
 from penopt.errors import InfeasibleError, InputError, NotConvergedError
 from penopt.methods import Methods, Options
-from penopt.model import Form, Solution
 from penopt.nonconvex.comparison import compare
 from penopt.nonconvex.search import Search, TooLarge, largest_size
 from penopt.nonconvex.subsets import Columns
+from penopt.records import Form, Solution
 from penopt.results import Fit
 from penopt.run import OutOfTime, Run
 

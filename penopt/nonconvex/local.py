@@ -12,9 +12,9 @@ from penopt.coordinates import Coordinates
 from penopt.data import Data
 from penopt.errors import InputError, NotConvergedError
 from penopt.methods import Methods, Options, penalized_forms
-from penopt.model import Form
 from penopt.nonconvex.relaxation import Relaxation
 from penopt.progress import with_progress
+from penopt.records import Form
 from penopt.results import Fit
 
 

@@ -14,8 +14,9 @@ import numpy as np
 from penopt.arrays import Array
 from penopt.certificate import Certificate
 from penopt.errors import InfeasibleError, NotConvergedError, UnboundedError
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.penalties import Lasso
+from penopt.records import Form, Solution
 from penopt.solving import Solver
 
 _STARTS = (0.9, 0.5, 0.2, 0.05, 0.01, 1e-3)  # lasso solutions, at these shares of its lam_max

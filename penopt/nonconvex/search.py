@@ -13,9 +13,9 @@ import numpy as np
 from penopt.arrays import Array
 from penopt.correspondence import Interval
 from penopt.errors import InputError
-from penopt.model import Form
 from penopt.nonconvex.subsets import Columns, Incumbents, Support
 from penopt.nonconvex.tree import Offer, Tree
+from penopt.records import Form
 from penopt.run import OutOfTime, Run
 
 MOST_SUBSETS = 10**10

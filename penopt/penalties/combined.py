@@ -9,6 +9,8 @@ from penopt.face import Face
 from penopt.linalg import null_basis
 from penopt.penalties.base import Penalty, Term, show
 
+_LARGEST_DECOMPOSED = 25_000_000
+
 
 class Scaled(Penalty):
     """Ω(β) = factor·P(β). It has whichever optional methods P has."""
@@ -131,6 +133,12 @@ class Composed(Penalty):
         return self.outer.value(self.operator(len(beta)) @ beta)
 
     def null_space(self, p: int) -> Array:
+        if p * max(self.operator(p).shape) > _LARGEST_DECOMPOSED:
+            raise InputError(
+                f"lam_max and r = 0 need the null space of D, which is found only for a D of at "
+                f"most {_LARGEST_DECOMPOSED:,} entries, zeros included. Give lam or a positive r; "
+                "for differences use TrendFilter, which has no such limit."
+            )
         D = dense(self.operator(p))
         ignored = self.outer.null_space(len(D))
         return null_basis(D - ignored @ (ignored.T @ D))

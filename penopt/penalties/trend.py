@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from penopt.arrays import Array, Matrix, Values
+from penopt.arrays import Array, Matrix, Values, soft_threshold
 from penopt.errors import InputError
 from penopt.face import Face
 from penopt.penalties.base import Penalty
-from penopt.penalties.combined import Composed
+from penopt.penalties.combined import Composed, Sum
 from penopt.penalties.elastic_net import Lasso
 from penopt.validation import count, positive
 
@@ -61,6 +61,13 @@ class TrendFilter(Composed):
         gradient = -np.diff(jumps, prepend=0.0, append=0.0)
         return Face(gradient, np.full(len(beta), np.inf), runs, np.bincount(runs)[runs] ** -0.5)
 
+    def merged(self, other: Penalty) -> Penalty | None:
+        l1, l2 = other.l1_l2() or (0.0, 0.0)
+        uniform = not isinstance(l1, np.ndarray) and l1 > 0 and not np.any(l2)
+        if self.order > 1 or not uniform:
+            return None
+        return FusedLasso() if l1 == 1 else l1 * FusedLasso(1 / l1)
+
     def formula(self, beta: str) -> str:
         return f"‖diff({beta}, {self.order})‖₁"
 
@@ -68,15 +75,32 @@ class TrendFilter(Composed):
         return f"TrendFilter({self.order})"
 
 
-def FusedLasso(fusion: float = 1.0) -> Penalty:
-    """Return the fused lasso, Ω(β) = Σ|βⱼ| + fusion·Σ|βⱼ₊₁ − βⱼ|.
+class FusedLasso(Sum):
+    """The fused lasso, Ω(β) = Σ|βⱼ| + fusion·Σ|βⱼ₊₁ − βⱼ|.
 
     Parameters
     ----------
     fusion : float
         The weight of the differences beside that of the coefficients.
     """
-    return Lasso() + positive(fusion, "fusion") * TrendFilter(1)
+
+    degree = 1.0
+
+    def __init__(self, fusion: float = 1.0) -> None:
+        self.fusion = positive(fusion, "fusion")
+        super().__init__(Lasso(), self.fusion * TrendFilter(1))
+
+    def prox(self, v: Array, step: Values) -> Array:
+        return soft_threshold(_taut_string(v, self.fusion * step), step)  # keeps runs whole
+
+    def face(self, beta: Array) -> Face:
+        runs = self.parts[1].face(beta)
+        assert runs.labels is not None
+        labels = np.where(beta == 0, -1, runs.labels)
+        return Face(runs.gradient + np.sign(beta), runs.curvature, labels, runs.axis)
+
+    def __repr__(self) -> str:
+        return f"FusedLasso({self.fusion:.10g})"
 
 
 @lru_cache(maxsize=8)
@@ -93,6 +117,7 @@ def _taut_string(v: Array, step: float) -> Array:
     The running sum of z is the shortest path through the tube of radius ``step`` around the
     running sum of v. Each wall keeps the convex hull of its points beyond the last bend.
     """
+    v = np.asarray(v, dtype=float)
     size, mean = len(v), v.mean()
     heights = np.cumsum(v - mean).tolist()
     bends, sides = [0], [0.0]

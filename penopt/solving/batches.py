@@ -6,8 +6,9 @@ import numpy as np
 
 from penopt.arrays import Array, Values
 from penopt.certificate import Certificate, certify_by_scaling
-from penopt.model import Form, Model, Point, Solution
+from penopt.model import Model
 from penopt.native import homotopy, ridge
+from penopt.records import Form, Point, Solution
 from penopt.solving import routes
 from penopt.solving.solver import Solver
 
@@ -71,6 +72,8 @@ def _walk(solver: Solver, lams: Array, previous: Solution) -> Solution | None:
         )
         if not len(coef):
             return None
+        # At a knot the entering coefficient is only rounding.
+        coef *= np.abs(coef) > 1e-12 * model.scales.response / part.spreads
         stack = Solution(coef, lam=lams[: len(coef)], route="homotopy")
         if not screened:
             return _proved(solver, model, stack)
@@ -99,12 +102,7 @@ def _proved(
 ) -> Solution | None:
     """Keep the rows of a stack up to the first that the certificate rejects."""
     proof = certify_by_scaling(model, Form("lam", stack.lam), stack, solver.run)
-    # At a knot the entering coefficient is rounding; the single solver makes it an exact zero.
-    sizes = np.abs(stack.coef) * model.spreads
-    stray = ((sizes > 0) & (sizes < 1e-11 * model.scales.response)).any(axis=1)
-    kept = slice(
-        int(np.append(proof.ok & usable & ~(stray & (stack.route != "svd")), False).argmin())
-    )
+    kept = slice(int(np.append(proof.ok & usable, False).argmin()))
     if not kept.stop:
         return None
     proof = Certificate(

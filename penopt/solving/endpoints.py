@@ -15,9 +15,10 @@ from penopt.design import Design
 from penopt.errors import ImpossibleLimit, InfeasibleError, NotConvergedError, UnboundedError
 from penopt.linalg import null_basis
 from penopt.losses import Squared
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.penalties.base import Term
 from penopt.penalties.elastic_net import L1L2
+from penopt.records import Form, Solution
 from penopt.solving import existence, frontier, routes, unpenalized
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def beyond_frontier(solver: "Solver", form: Form) -> Solution | None:
         return tight_solution(solver, form) if low and (plain or form.value <= 0) else None
     if form.value <= model.least_loss + model.loss_rounding:
         return slack_solution(solver, form) or _unreachable(form, model.least_loss)
-    cheap = plain and not model.constraints
+    cheap = plain and not model.constraints and (model.p <= 1000 or not model.mapped)
     if form.value == math.inf or (cheap and _within(model, null_fit(solver), form)):
         return floor(solver)
     return None
@@ -126,8 +127,7 @@ def tight_solution(solver: "Solver", form: Form) -> Solution | None:
     slack = (
         0.0 if model.penalty.vanishes_at_zero and least == 0 else 4 * model.penalty_rounding(point)
     )
-    mapped = any(piece.matrix is not None for piece in model.pieces)
-    blur = 4 * model.penalty_rounding(model.typical_coef) if mapped else 0.0  # Dβ rounds
+    blur = 4 * model.penalty_rounding(model.typical_coef) if model.mapped else 0.0  # Dβ rounds
     if form.value < least - slack - 1e-12 * abs(least):
         raise (ImpossibleLimit if form.value < 0 else InfeasibleError)(
             f"r = {form.value:.10g} is out of reach: the least feasible r is {least:.10g}. "

@@ -5,8 +5,9 @@ import numpy as np
 from penopt.arrays import Array, side_by_side, times
 from penopt.conic import scaled
 from penopt.errors import InfeasibleError, UnboundedError
-from penopt.model import Model, Solution
+from penopt.model import Model
 from penopt.penalties.base import coordinate_basis
+from penopt.records import Solution
 from penopt.run import Run
 
 
@@ -60,9 +61,11 @@ def _ignored_directions(model: Model) -> Array:
     if model.penalty.built_in or model.penalty.provides("null_space"):
         return model.null_space
     value, base = model.penalty.value, model.typical_coef
-    far = 1e3 * np.abs(base).max() * np.eye(model.p)
-    level = value(base) + model.penalty_rounding(base)
-    return coordinate_basis(np.array([max(value(base + d), value(base - d)) <= level for d in far]))
+    level, ignored = value(base) + model.penalty_rounding(base), np.zeros(model.p, dtype=bool)
+    for j in range(model.p):
+        far = 1e3 * np.abs(base).max() * np.eye(1, model.p, j)[0]
+        ignored[j] = max(value(base + far), value(base - far)) <= level
+    return coordinate_basis(ignored)
 
 
 def _escapes(model: Model, signs: Array, free: Array | None, run: Run) -> bool:

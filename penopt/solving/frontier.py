@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from penopt.arrays import Values
 from penopt.certificate import certify
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
+from penopt.records import Form, Solution
 from penopt.solving import endpoints
 
 if TYPE_CHECKING:

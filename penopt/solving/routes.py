@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from penopt.conic import scaled
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.native import fista, interior, newton
 from penopt.native.splitting import Splitting
+from penopt.records import Form, Solution
 from penopt.run import Run
 
 # Enough to reveal the solution's face; the finish supplies the remaining digits.

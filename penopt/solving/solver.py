@@ -1,6 +1,7 @@
 """Pick routes, certify what they return, and fall back until an answer is proved."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,11 +9,14 @@ import numpy as np
 from penopt import cvx
 from penopt.certificate import certify
 from penopt.errors import InputError, NotConvergedError, UnboundedError
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.native import interior, ridge
+from penopt.records import Form, Solution
 from penopt.run import OutOfTime, Run
 from penopt.solving import endpoints, existence, frontier, routes
 from penopt.solving.working_set import WorkingSet
+
+_LARGEST_CONIC_FALLBACK = 2_000_000  # entries; beyond it a last resort could take hours
 
 
 class Solver:
@@ -98,7 +102,7 @@ class Solver:
                 return slack
         solution = frontier.search(self, form, hint, self.route if label is None else "newton")
         if label and solution.lam not in (0, math.inf):
-            solution.route = label
+            return replace(solution, route=label)
         return solution
 
     def _fallbacks(self, first: str, lam: float) -> list[str]:
@@ -108,7 +112,9 @@ class Solver:
             chain.insert(0 if wide or small else 2, "svd")
         if self.model.direct or interior.applies(self.model):
             chain.append("splitting")
-        return list(dict.fromkeys([*chain, "CLARABEL", "SCS"]))
+        if self.working_set.applies or self.model.design.entries <= _LARGEST_CONIC_FALLBACK:
+            chain += ["CLARABEL", "SCS"]
+        return list(dict.fromkeys(chain))
 
     def _attempt(self, route: str, form: Form, start: Solution, asked: str) -> Solution | None:
         """Follow one route and judge its answer; return None if it broke down."""

@@ -10,8 +10,9 @@ from penopt.certificate import certify
 from penopt.constraints import Bounds
 from penopt.leastsquares import least_squares
 from penopt.losses import Squared, SquareRoot
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.penalties.base import Term
+from penopt.records import Form, Solution
 from penopt.solving import existence
 from penopt.uniqueness import is_unique
 

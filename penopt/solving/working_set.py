@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from penopt.arrays import Array
-from penopt.model import Form, Model, Solution
+from penopt.model import Model
 from penopt.penalties.elastic_net import L1L2
+from penopt.records import Form, Solution
 from penopt.run import Run
 
 Inner = Callable[[Model, Form, Solution], Solution]
@@ -55,7 +56,8 @@ class WorkingSet:
             self.include(entering)
             assert self.part is not None
             # While many columns are still arriving, an exact solve would be wasted.
-            arriving = len(entering) > max(10, int(np.count_nonzero(solution.coef)) // 8)
+            support = int(np.count_nonzero(solution.coef))
+            arriving = len(entering) > (max(10, support // 8) if support < 1000 else 0)
             rough = guide is not None and (current != form or arriving)
             solver = guide if guide is not None and rough else inner
             narrow = solver(self.part, current, self.narrow(solution))

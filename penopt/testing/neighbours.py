@@ -8,11 +8,11 @@ import numpy as np
 
 from penopt.arrays import Array, side_by_side, times
 from penopt.errors import InputError
-from penopt.model import Form
 from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
 from penopt.problem import Problem
+from penopt.records import Form
 
 
 class Neighbour(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from penopt.arrays import Array
 from penopt.certificate import Certificate
 from penopt.errors import InputError, PenoptError
-from penopt.model import Form
 from penopt.problem import Problem
+from penopt.records import Form
 from penopt.results import Fit, labels
 from penopt.run import DEFAULT_TOLERANCE
 from penopt.tables import text_table

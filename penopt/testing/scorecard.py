@@ -11,8 +11,8 @@ import numpy as np
 
 from penopt.display import Displayed
 from penopt.errors import InputError, NotConvergedError
-from penopt.model import Form
 from penopt.penalties import Penalty
+from penopt.records import Form
 from penopt.tables import data_frame, text_table
 from penopt.testing.cases import Case, hard_cases
 from penopt.testing.neighbours import Neighbour
