@@ -127,7 +127,9 @@ def tight_solution(solver: "Solver", form: Form) -> Solution | None:
     slack = (
         0.0 if model.penalty.vanishes_at_zero and least == 0 else 4 * model.penalty_rounding(point)
     )
-    blur = 4 * model.penalty_rounding(model.typical_coef) if model.mapped else 0.0  # Dβ rounds
+    blur = 1e-28 * model.typical_penalty  # the square of a rounded coefficient
+    if model.mapped:  # Dβ itself rounds
+        blur += 4 * model.penalty_rounding(model.typical_coef)
     if form.value < least - slack - 1e-12 * abs(least):
         raise (ImpossibleLimit if form.value < 0 else InfeasibleError)(
             f"r = {form.value:.10g} is out of reach: the least feasible r is {least:.10g}. "
