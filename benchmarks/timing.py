@@ -39,13 +39,10 @@ def time_to_gap(solve, gap, tolerances, patience):
         spent = time.perf_counter() - began
         signal.setitimer(signal.ITIMER_REAL, 0)
         reached = gap(*answer)
-        stalled = tolerances[place] is None or (
-            tolerances[place] < 1e-13 and [seen for seen, _ in tried.values()].count(reached) >= 2
-        )
         tried[place] = reached, spent
         if reached <= GAP:
             place -= 1
-        elif stalled or min(tried.values())[0] <= GAP:
+        elif min(tried.values())[0] <= GAP:
             break
         else:
             stride = max(1, int(math.log10(min(reached, 1) / GAP)) - 1)

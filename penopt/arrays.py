@@ -1,4 +1,4 @@
-"""Array types and the few helpers that treat dense and sparse matrices alike."""
+"""Array types and the few functions that treat dense and sparse matrices alike."""
 
 import sys
 from collections.abc import Sequence

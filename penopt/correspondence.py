@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from penopt.errors import InputError, UnboundedError
 from penopt.losses import SquareRoot
+from penopt.model import Model
 from penopt.records import Form, Solution
 from penopt.solving import Solver, endpoints, frontier
 
@@ -80,9 +81,15 @@ def r_max(solver: Solver) -> float:
         return math.inf
 
 
+def is_plainly_least(model: Model, solution: Solution) -> bool:
+    """Tell, without touching the data, that no smaller λ shares a solution."""
+    only = model.direct and model.penalty.built_in and solution.certificate.r > 0
+    return only or solution.lam in (0, math.inf)
+
+
 def least_lam(solver: Solver, solution: Solution) -> float:
     """Return the least λ at which a solution is optimal."""
-    if solution.lam in (0, math.inf):
+    if is_plainly_least(solver.model, solution):
         return solution.lam
     plain = solver.model.penalty.vanishes_at_zero and not solver.model.constraints
     if plain and _at_floor(solver, solution):

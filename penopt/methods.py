@@ -113,7 +113,9 @@ class Methods:
             return is_unique(self.model, form, solution)
 
         if solution.certificate:
-            return self._result(form, solution, lam=least_lam, unique=unique)
+            plain = correspondence.is_plainly_least(self.model, solution)
+            lam = solution.lam if plain else least_lam
+            return self._result(form, solution, lam=lam, unique=unique)
         return self._result(form, solution, lam=solution.lam, unique=None)
 
     def _result(self, form: Form, solution: Solution, **facts: Any) -> Fit:

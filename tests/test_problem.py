@@ -13,6 +13,7 @@ from samples import LOSSES, PENALTIES, lasso_violation, regression
 from scipy import sparse
 
 import penopt as po
+from penopt.solving.working_set import WorkingSet
 
 X, Y = regression()
 
@@ -89,6 +90,14 @@ def test_large_data_is_read_in_place_and_guarded(order, shift):
     shifted[17, 1234] += 1.0
     with pytest.raises(po.InputError, match="Column 1234 of X was modified"):
         problem.solve(lam=0.1)
+    assert fit.lam == 0.1
+
+
+@pytest.mark.parametrize("solver", ["fista", "scs", "clarabel"])
+@pytest.mark.parametrize("form", ["lam", "r"])
+def test_the_solver_asked_for_gives_the_answer(form, solver):
+    fit = po.Problem(*regression(40, 300)).solve(**{form: 0.1}, solver=solver)
+    assert fit.solver.startswith(solver)
 
 
 def test_small_data_is_a_snapshot():
@@ -275,3 +284,14 @@ def test_a_sparse_graph_penalty_matches_its_dense_form():
     truth = po.Problem(np.eye(160), y, penalty, intercept=False).solve(lam=1e-3)
     assert problem.solve(lam=1e-3).coef == pytest.approx(truth.coef, abs=1e-9)
     assert problem.cross_check(lam=1e-3).ok
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_very_wide_data_takes_few_passes(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    data = rng.standard_normal((100, 30_000))
+    problem = po.Problem(data, data[:, :20].sum(axis=1) + rng.standard_normal(100))
+    passes, widen = [], WorkingSet.widen
+    monkeypatch.setattr(WorkingSet, "widen", lambda *given: passes.append(1) or widen(*given))
+    problem.solve(lam=0.1 * problem.lam_max)
+    assert len(passes) < 20

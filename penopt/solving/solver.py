@@ -91,9 +91,8 @@ class Solver:
         }.get(route, True)
         label = None
         if direct and (solution := self._attempt(route, form, hint, route)) is not None:
-            proof = (
-                solution.certificate
-            )  # an estimate of λ can pass it and still be short of digits
+            # An estimate of λ can pass the certificate and still be short of digits.
+            proof = solution.certificate
             if proof and solution.lam > 0 and max(proof.kkt, 10 * proof.infeasibility) < 1e-12:
                 existence.require_minimizer(model, solution, self.run)
                 return solution
@@ -127,8 +126,8 @@ class Solver:
                     solution = ridge.solve(model, form)
                 else:
                     inner = partial(routes.follow, route, self.run)
-                    guided = model.direct and form.kind == "lam" and route in ("newton", "fista")
-                    guide = partial(routes.guide, self.run) if guided else None
+                    guides = {"newton": partial(routes.guide, self.run), "fista": inner}
+                    guide = guides.get(route) if model.direct and form.kind == "lam" else None
                     solution = self.working_set.solve(inner, form, start, guide)
                 certify(model, form, solution, self.run)
         except (FloatingPointError, np.linalg.LinAlgError, NotConvergedError):

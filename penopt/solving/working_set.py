@@ -28,7 +28,7 @@ class WorkingSet:
         self.part: Model | None = None
         self.applies = model.p > _SMALLEST_SCREENED and model.screenable
         self.latest: Solution | None = None
-        self._prunings = 0
+        self._prunings = self._objections = 0
         # A round should cost about as much as the pass over all columns that follows it.
         balanced = min(model.design.entries**0.5 / 30, (3 * model.p) ** 0.5)
         self._least_room = int(max(_FIRST_SIZE, min(max(balanced, model.p // 400), model.n / 5)))
@@ -41,7 +41,7 @@ class WorkingSet:
         if not self.applies:
             self.latest = inner(model, form, start)
             return self.latest
-        solution, stage = start, math.inf
+        solution, stage, rounds = start, math.inf, 0
         self.include(np.flatnonzero(start.coef))
         entering = self.violators(solution, form.value if form.kind == "lam" else start.lam)
         if self.part is None and not entering.size:
@@ -52,13 +52,16 @@ class WorkingSet:
             if guide is not None and form.kind == "lam":
                 stage = self._stage(solution, entering, stage)
                 current = Form("lam", stage) if form.value < stage < math.inf else form
-            self.prune(solution, len(entering))
+            # While many columns still object, an exact solve would be wasted. Rough solves need
+            # not make progress, so their number is limited.
+            support = int(np.count_nonzero(solution.coef))
+            many = self._objections > max(10, support // 16)
+            rounds += not many
+            arriving = many or (support > 1000 and self._objections > 0 and rounds < 3)
+            self.prune(solution, len(entering) * many)
             self.include(entering)
             assert self.part is not None
-            # While many columns are still arriving, an exact solve would be wasted.
-            support = int(np.count_nonzero(solution.coef))
-            arriving = len(entering) > (max(10, support // 8) if support < 1000 else 0)
-            rough = guide is not None and (current != form or arriving)
+            rough = guide is not None and (current != form or (arriving and self._prunings < 20))
             solver = guide if guide is not None and rough else inner
             narrow = solver(self.part, current, self.narrow(solution))
             self.latest = solution = self.widen(narrow)
@@ -116,17 +119,21 @@ class WorkingSet:
             moves[self.index] = 0.0
             return moves if labels is None else np.bincount(labels, moves**2)[labels]
 
-        scores = urgency(lam)
-        entering = scores.nonzero()[0]
+        def worst(scores: Array, room: int) -> Array:
+            chosen = scores.nonzero()[0]
+            if chosen.size <= room:
+                return chosen
+            chosen = chosen[np.argpartition(scores[chosen], -room)[-room:]]
+            if labels is None:
+                return np.sort(chosen)
+            return np.flatnonzero(np.isin(labels, labels[chosen]))  # a block comes whole
+
         sizes = np.abs(solution.coef[self.index]) * model.spreads[self.index]
         room = max(self._least_room, int(np.count_nonzero(sizes > 1e-7 * sizes.max(initial=0.0))))
+        entering = worst(urgency(lam), room)
+        self._objections = entering.size
         if 0 < entering.size < room / 2:  # the near misses would otherwise cost their own round
-            scores = urgency(0.85 * lam)
-            entering, room = scores.nonzero()[0], 2 * entering.size + room // 8
-        if entering.size > room:  # a block comes whole
-            chosen = entering[np.argpartition(scores[entering], -room)[-room:]]
-            whole = labels is not None and np.isin(labels, labels[chosen])
-            entering = np.sort(chosen) if labels is None else np.flatnonzero(whole)
+            return np.union1d(entering, worst(urgency(0.85 * lam), 2 * entering.size + room // 8))
         return entering
 
     def include(self, columns: Array) -> None:
