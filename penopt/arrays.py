@@ -53,7 +53,7 @@ def column(values: Values) -> Values:
     return values[..., None] if isinstance(values, np.ndarray) else values
 
 
-def pick(values: Values, index: Array) -> Values:
+def pick(values: Values, index: Array | slice) -> Values:
     """Index per-coordinate values; a scalar stands for all coordinates."""
     return values[index] if isinstance(values, np.ndarray) else values
 

@@ -14,7 +14,7 @@ import numpy as np
 from penopt.arrays import EPS, Array, Values, column
 from penopt.model import Model, Piece
 from penopt.penalties.elastic_net import L1L2
-from penopt.records import Form, Solution
+from penopt.records import Form, Point, Solution
 from penopt.run import DEFAULT_TOLERANCE, Run
 
 # However badly the data is scaled, rounding excuses no more than this share of anything.
@@ -69,6 +69,27 @@ def certify(model: Model, form: Form, solution: Solution, run: Run) -> Certifica
             certificate = second
     solution.certificate = certificate
     return certificate
+
+
+def certify_on_columns(
+    model: Model, part: Model, index: Array, form: Form, solution: Solution, run: Run
+) -> Certificate:
+    """Judge a solution, or a stack, of the L1L2 family by the model's ``part`` on some columns.
+
+    A column at zero that pulls no more than λ·l1 adds nothing to the gap or to the KKT residual.
+    The verdict is positive only if all other columns are of that kind.
+    """
+    point, weights = model.evaluate(solution), model.penalty.l1_l2()
+    assert weights is not None
+    idle = np.abs(point.gradient) <= column(solution.lam) * weights[0]
+    idle &= solution.coef == 0
+    idle[..., index] = True
+    point = Point(point.eta, point.loss, point.theta, point.gradient[..., index])
+    narrow = Solution(solution.coef[..., index], solution.intercept, solution.lam, point=point)
+    proof = certify_by_scaling(part, form, narrow, run)
+    if np.count_nonzero(idle) == idle.size:
+        return proof
+    return replace(proof, ok=proof.ok & idle.all(axis=-1))
 
 
 def certify_by_scaling(model: Model, form: Form, solution: Solution, run: Run) -> Certificate:

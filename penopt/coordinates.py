@@ -15,6 +15,7 @@ from penopt.penalties.base import Penalty
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
 from penopt.records import Solution
+from penopt.standardizing import standardized
 
 
 class Coordinates:
@@ -38,9 +39,10 @@ class Coordinates:
         self.scale: Array | None = None
         self.deviations: Array | None = None
         if standardize:
-            design, self.deviations = Design.standardized(X, shares, intercept)
-            self.scale = np.where(self.deviations > 0, self.deviations, 1.0)
+            design, self.deviations = standardized(X, shares, intercept)
+            self.scale = self.deviations
             if not self.deviations.all():
+                self.scale = np.where(self.deviations > 0, self.deviations, 1.0)
                 penalty = _blind_to(penalty, self.deviations == 0, design, bool(constraints))
         else:
             design = Design.build(X, shares, intercept)

@@ -14,9 +14,10 @@ from penopt.arrays import (
     times,
     with_entries,
 )
+from penopt.column_sizes import root_mean_squares
 from penopt.immutable import cached
 
-_LARGEST_EXPLICIT = 100_000  # entries; above it a centred copy costs more than it saves
+LARGEST_EXPLICIT = 100_000  # entries; above it a centred copy costs more than it saves
 _SAMPLED_ROWS = 16
 _LARGEST_IMPLICIT_MEAN = 100.0  # in standard deviations; the product loses that many roundings
 
@@ -38,6 +39,7 @@ class Design:
         self.implicit = implicit
         self.n, self.p = matrix.shape
         self.is_sparse = is_sparse(matrix)
+        self.entries: int = matrix.size  # how many numbers one product reads
         self.gathered = False  # a copy of some columns, as opposed to all of the caller's data
 
     @classmethod
@@ -46,17 +48,17 @@ class Design:
         design = cls(X, shares, implicit=centred)
         if not centred:
             return design
-        if is_sparse(X) or X.size <= _LARGEST_EXPLICIT:
+        if is_sparse(X) or X.size <= LARGEST_EXPLICIT:
             return design.centred()
-        cancels = np.abs(X[0]) > _LARGEST_IMPLICIT_MEAN * design.spreads
-        return design.centred() if cancels.any() else design
+        return design.centred() if design._has_huge_means() else design
 
     def centred(self) -> "Design":
         """Centre a copy. Subtracting a row first is exact for huge means and constant columns."""
         if self.is_sparse:
             matrix, counts = self.matrix, np.diff(self.matrix.indptr)
-            first, full = np.zeros(self.p), counts == self.n
-            if full.any():
+            first: Values = 0.0
+            if (full := counts == self.n).any():
+                first = np.zeros(self.p)
                 first[full] = matrix.data[matrix.indptr[:-1][full]]
                 matrix = with_entries(matrix, matrix.data - np.repeat(first, counts))
             return Design(matrix, self.shares, self.removed + first, implicit=True)
@@ -65,21 +67,24 @@ class Design:
         matrix -= means
         return Design(matrix, self.shares, self.removed + self.matrix[0] + means)
 
-    @classmethod
-    def standardized(cls, X: Matrix, shares: Values, centred: bool) -> tuple["Design", Array]:
-        """Return the design with each column divided by its standard deviation, and those."""
-        design = cls(X, shares).centred()
-        deviations = design.root_mean_squares
-        factors = 1 / np.where(deviations > 0, deviations, 1.0)
-        source = design.matrix if centred else X
-        if design.is_sparse:
-            entries = np.repeat(factors, np.diff(source.indptr))
-            matrix = with_entries(source, np.multiply(entries, source.data, out=entries))
+    def copy(self) -> "Design":
+        return Design(self.matrix * 1.0, self.shares, self.removed, self.implicit)
+
+    def divide(self, divisors: Array) -> "Design":
+        """Divide the columns in place, and return the design. It must be a fresh copy."""
+        if self.is_sparse:
+            self.matrix.data /= np.repeat(divisors, np.diff(self.matrix.indptr))
         else:
-            matrix = np.multiply(source, factors, out=design.matrix)  # that copy is our own
-        if not centred:
-            return cls(matrix, shares), deviations
-        return cls(matrix, shares, design.removed * factors, design.implicit), deviations
+            self.matrix /= divisors
+        self.removed = self.removed / divisors
+        return self
+
+    def arranged(self, index: Array) -> Array:
+        """Order columns for fast products: the processor predicts loops of equal length."""
+        if not self.is_sparse:
+            return index
+        starts = self.matrix.indptr
+        return index[(starts[index + 1] - starts[index]).argsort(kind="stable")]
 
     def take(self, index: Array) -> "Design":
         """Return the design of some columns."""
@@ -118,21 +123,24 @@ class Design:
             vector = vector - self.shares * column(vector.sum(axis=-1))
         return (self._transposed @ vector.T).T if self.is_sparse else vector @ self.matrix
 
-    def gram(self, weights: Values, other: "Design | None" = None) -> Array:
-        """Return Zᵀ diag(weights) Z, or the product with another design's columns on the right."""
-        right = self if other is None else other
+    def gram(self, weights: Values) -> Array:
+        """Return Zᵀ diag(weights) Z."""
+        return self.cross(weights, self)
+
+    def cross(self, weights: Values, right: "Design") -> Array:
+        """Return Zᵀ diag(weights) times the columns of another design."""
         if not isinstance(weights, np.ndarray):
             product = dense(self.matrix.T @ right.matrix)
             product *= weights
-        elif other is None:
+        elif right is self:
             rooted = times(self.matrix, np.sqrt(weights)[:, None])
             product = dense(rooted.T @ rooted)
         else:
             product = dense(self.matrix.T @ times(right.matrix, weights[:, None]))
         if self.implicit:
             weights = weights + np.zeros(self.n)
-            product -= np.outer(self.implicit_means, weights @ right.matrix)
-            product -= np.outer(self.correlate(weights), right.implicit_means)
+            product -= np.outer(self._implicit_means, weights @ right.matrix)
+            product -= np.outer(self.correlate(weights), right._implicit_means)
         return product
 
     def kernel(self, weights: Values) -> Array:
@@ -150,47 +158,37 @@ class Design:
     def explicit(self) -> tuple[Matrix, Array]:
         """Return a matrix M and the means m with Z = M − 1·mᵀ. Only sparse data has m ≠ 0."""
         if self.implicit and self.is_sparse:
-            return self.matrix, self.implicit_means
+            return self.matrix, self._implicit_means
         return (self.centred() if self.implicit else self).matrix, np.zeros(self.p)
 
     @property
     def means(self) -> Values:
         """The column means of X / scale, by which the intercept of X differs from that of Z."""
-        return self.removed + self.implicit_means if self.implicit else self.removed
-
-    @cached
-    def implicit_means(self) -> Array:
-        return self._row_shares @ self.matrix
+        return self.removed + self._implicit_means if self.implicit else self.removed
 
     @cached
     def root_mean_squares(self) -> Array:
         """The size of each column of Z, which is its standard deviation if Z is centred."""
-        if not self.is_sparse:
-            matrix = self.explicit()[0]
-            if isinstance(self.shares, np.ndarray):
-                return np.sqrt(np.einsum("i,ij,ij->j", self.shares, matrix, matrix))
-            return np.sqrt(np.einsum("ij,ij->j", matrix, matrix) * self.shares)
-        squares = self._row_shares @ self.squared
-        means = self.implicit_means if self.implicit else 0.0
-        return np.sqrt(np.maximum(squares - means**2, 0.0))
+        means = self._implicit_means if self.implicit else None
+        return root_mean_squares(self.matrix, self.shares, means)
 
-    @property
-    def squared(self) -> Matrix:
-        """The squares of a sparse matrix's entries, before any implicit centring."""
-        return with_entries(self.matrix, self.matrix.data**2)
+    def stored_squares(self, weights: Array) -> Array:
+        """Return the weighted sum of squares of each column, before any implicit centring."""
+        return root_mean_squares(self.matrix, weights) ** 2
 
     @cached
     def spreads(self) -> Array:
         """The rough size of each column of Z; large dense data is sampled."""
-        if self.is_sparse or self.matrix.size <= _LARGEST_EXPLICIT:
+        if self.is_sparse or self.gathered or self.entries <= LARGEST_EXPLICIT:
             return self.root_mean_squares
         sample = self.matrix[:: max(1, self.n // _SAMPLED_ROWS)]
         sample = sample - sample[0] if self.implicit else sample
-        spreads = np.sqrt(np.einsum("ij,ij->j", sample, sample) / (len(sample) << self.implicit))
+        spreads = root_mean_squares(sample, 1 / (len(sample) << self.implicit))
         missed = np.flatnonzero(spreads == 0)
+        if 4 * missed.size > self.p:
+            return self.root_mean_squares
         if missed.size:
-            part = Design(self.matrix[:, missed], self.shares, implicit=self.implicit)
-            spreads[missed] = part.root_mean_squares
+            spreads[missed] = self.take(missed).root_mean_squares
         return spreads
 
     @cached
@@ -198,15 +196,23 @@ class Design:
         """A stand-in for products good to seven digits. Only a part is worth a further copy."""
         return Single(self) if self.gathered and not self.is_sparse else self
 
-    @property
-    def entries(self) -> int:
-        """How many numbers one product reads."""
-        return self.matrix.size
+    def _has_huge_means(self) -> bool:
+        """Tell whether some column's mean is so large that implicit centring would cost digits."""
+        rows = self.matrix[:3].copy()
+        least = np.abs(rows[0]) / _LARGEST_IMPLICIT_MEAN
+        # Two more rows clear nearly all columns; the rest are measured, an eighth at a time.
+        suspects, step = np.flatnonzero(4 * least > np.ptp(rows, axis=0)), 1 + self.p // 8
+        batches = (suspects[k : k + step] for k in range(0, len(suspects), step))
+        return any((least[some] > self.take(some).root_mean_squares).any() for some in batches)
 
     def _part(self, matrix: Matrix, removed: Values, implicit: bool) -> "Design":
         part = Design(matrix, self.shares, removed, implicit)
         part.gathered = True
         return part
+
+    @cached
+    def _implicit_means(self) -> Array:
+        return self._row_shares @ self.matrix
 
     @cached
     def _row_shares(self) -> Array:

@@ -12,6 +12,7 @@ from penopt.display import Displayed
 from penopt.errors import InputError
 from penopt.leastsquares import dense_matrix, rank_tolerance
 from penopt.results import labels
+from penopt.standardizing import standardized
 from penopt.tables import data_frame, text_table
 from penopt.validation import feature_names, flag, number, real_array
 
@@ -175,13 +176,13 @@ def ridge_spectrum(X: Any, *, intercept: bool = True, standardize: bool = False)
     matrix = dense_matrix(X, "X")
     columns = _columns(matrix, intercept)
     if flag(standardize, "standardize"):
-        design, deviations = Design.standardized(matrix, 1 / len(matrix), intercept)
+        design, deviations = standardized(matrix, 1 / len(matrix), intercept)
         if columns[:, deviations == 0].any():
             raise InputError(
                 "A constant column has no standard deviation to scale by. Drop it and pass "
                 "intercept=True."
             )
-        columns = design.matrix
+        columns = design.explicit()[0]
     # The rank is judged in equal units, or a column in tiny units would pass for rounding.
     rank = collinearity(matrix, intercept=intercept).rank
     largest_first = np.argsort(-np.abs(columns).max(axis=0))  # keeps the small values accurate

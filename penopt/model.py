@@ -68,7 +68,7 @@ class Model:
             for atom, matrix in self.constraints
         ]
         part = Model(design, self.y, self.loss, self.penalty.restrict(index), rules, self.intercept)
-        part.scales, part.spreads = self.scales, self.spreads[index]
+        part.scales = self.scales
         return part
 
     def start(self, lam: float = 0.0) -> Solution:
@@ -197,6 +197,11 @@ class Model:
             return None
         return weights[1] if np.all(weights[1]) else None
 
+    @property
+    def is_ridge(self) -> bool:
+        """Whether this is ridge regression proper, which has a closed form."""
+        return self.loss.quadratic and self.ridge_weights is not None
+
     @cached
     def gram(self) -> Array:
         return self.design.gram(self.weights)
@@ -213,7 +218,10 @@ class Model:
     @cached
     def spreads(self) -> Array:
         """The columns' sizes, with a stand-in for a column of zeros."""
-        spreads = self.design.spreads
+        if self.design.gathered and "gram" in vars(self):
+            spreads = np.sqrt(np.abs(self.gram.diagonal()) / self.loss.total_weight)
+        else:
+            spreads = self.design.spreads
         return spreads if spreads.all() else np.where(spreads > 0, spreads, spreads.max() or 1.0)
 
     @cached

@@ -76,7 +76,7 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
     if level is not None and model.free_intercept:
         intercept = model.start().intercept + response * float(level.value)
         if model.design.is_sparse:
-            intercept += model.design.implicit_means @ coef
+            intercept += model.design.explicit()[1] @ coef
     return Solution(coef, intercept, lam, route=solver.lower(), converged=status == "optimal")
 
 

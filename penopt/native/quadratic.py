@@ -44,7 +44,7 @@ class Quadratic:
         else:
             diagonal = self._total * self._design.root_mean_squares**2
             if not self._own and self._design.is_sparse:  # few rows may hold a column's curvature
-                diagonal = weights @ self._design.squared + 1e-3 * diagonal
+                diagonal = self._design.stored_squares(weights) + 1e-3 * diagonal
         if np.count_nonzero(diagonal > 0) < model.p:
             diagonal = np.where(diagonal > 0, diagonal, self._total * model.spreads**2)
         self.diagonal, self.root = diagonal, np.sqrt(diagonal)

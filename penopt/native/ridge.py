@@ -12,12 +12,9 @@ _LARGEST_SIDE = 4000
 
 
 def applies(model: Model) -> bool:
-    """Tell whether the model is a squared loss with a positive ridge weight on every column."""
-    return (
-        model.loss.quadratic
-        and model.ridge_weights is not None
-        and min(model.n, model.p) ** 2 <= min(_LARGEST_SIDE**2, 1e6 + 3 * model.design.entries)
-    )
+    """Tell whether the model is ridge regression, on data small enough to decompose."""
+    largest = min(_LARGEST_SIDE**2, 1e6 + 3 * model.design.entries)
+    return model.is_ridge and min(model.n, model.p) ** 2 <= largest
 
 
 class Spectrum:

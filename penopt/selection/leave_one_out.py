@@ -18,7 +18,7 @@ _ACCURACY = 1e-7  # a bound on the relative rounding error; beyond it the folds 
 def ridge_losses(problem: Problem, lams: Array) -> Array | None:
     """Return the loss of each weighted row at each λ, or None where the formula is not exact."""
     model = problem.model
-    if model.ridge_weights is None or not model.loss.quadratic:
+    if not model.is_ridge:
         return None
     if problem.standardize:  # each fold would have scales of its own
         return None

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from penopt.arrays import Array, Values
-from penopt.certificate import Certificate, certify_by_scaling
+from penopt.certificate import Certificate, certify_by_scaling, certify_on_columns
 from penopt.immutable import cached
 from penopt.model import Model
 from penopt.native import homotopy, ridge
@@ -23,7 +23,7 @@ class Batches:
 
     def __init__(self, solver: Solver) -> None:
         self._solver, self._model, self._columns = solver, solver.model, solver.working_set
-        self.is_ridge = solver.model.loss.quadratic and solver.model.ridge_weights is not None
+        self.is_ridge = solver.model.is_ridge
         lasso = routes.is_lasso_ball(self._columns.sample(), Form("r", 1.0))
         self.apply = solver.route == "newton" and (lasso or self.is_ridge)
         self._trend: Values = 0.0  # the gradient's latest derivative in λ
@@ -39,11 +39,11 @@ class Batches:
         with np.errstate(all="ignore"):
             try:
                 if self.is_ridge:
-                    return self._proved(model, self._ridge(lams, least))
+                    return self._proved(self._ridge(lams, least))
                 if self._columns.applies and model.p > _SMALLEST_SCREENED:
                     return self._screened(lams, previous)
                 stack = self._walk(model, slice(None), lams, previous)
-                return stack and self._proved(model, stack)
+                return stack and self._proved(stack)
             except np.linalg.LinAlgError:
                 return None
 
@@ -71,21 +71,15 @@ class Batches:
             part, index = columns.part, columns.index
             if part is None or (stack := self._walk(part, index, lams, previous)) is None:
                 return None
-            # A column at zero that pulls less than λ adds nothing to the gap or to the KKT
-            # residual, so the certificate of the columns in play is that of all columns.
-            wide = columns.widen(stack)
-            point = model.evaluate(wide)
-            stack.point = point._replace(gradient=point.gradient[:, index])
-            excess = np.abs(point.gradient)
+            wide, form = columns.widen(stack), Form("lam", stack.lam)
+            gradients = model.evaluate(wide).gradient
+            proof = certify_on_columns(model, part, index, form, wide, self._solver.run)
+            if (proved := self._accepted(wide, proof)) is not None:
+                self._note_trend(previous, gradients, stack.lam, len(proved.lam))
+                return proved
+            excess = np.abs(gradients)
             excess[:, index] = 0.0
-            outside = excess > stack.lam[:, None] * l1
-            proved = self._proved(part, stack, ~outside.any(axis=1))
-            if proved is not None:
-                rows = slice(len(proved.lam))
-                self._note_trend(previous, point.gradient, stack.lam, len(proved.lam))
-                point = Point(*(values[rows] for values in point[:4]))
-                return replace(proved, coef=wide.coef[rows], point=point)
-            if not (missing := outside.any(axis=0).nonzero()[0]).size:
+            if not (missing := (excess > stack.lam[:, None] * l1).any(axis=0).nonzero()[0]).size:
                 break
             columns.include(missing[np.argsort(-excess[-1, missing] / l1[missing])[:room]])
         return None
@@ -121,16 +115,22 @@ class Batches:
         coef *= np.abs(coef) > 1e-12 * part.scales.response / part.spreads
         return Solution(coef, lam=lams[: len(coef)], route="homotopy") if len(coef) else None
 
-    def _proved(self, model: Model, stack: Solution, usable: Values = True) -> Solution | None:
+    def _proved(self, stack: Solution) -> Solution | None:
+        form = Form("lam", stack.lam)
+        return self._accepted(stack, certify_by_scaling(self._model, form, stack, self._solver.run))
+
+    def _accepted(self, stack: Solution, proof: Certificate) -> Solution | None:
         """Keep the rows of a stack up to the first that the certificate rejects."""
-        proof = certify_by_scaling(model, Form("lam", stack.lam), stack, self._solver.run)
-        kept = slice(int(np.append(proof.ok & usable, False).argmin()))
+        if np.count_nonzero(proof.ok) == len(proof.ok):
+            stack.certificate = proof
+            return stack
+        kept = slice(int(proof.ok.argmin()))
         if not kept.stop:
             return None
         proof = Certificate(
             True, proof.gap[kept], proof.kkt[kept], 0.0, proof.loss[kept], proof.r[kept]
         )
-        point = Point(*(values[kept] for values in model.evaluate(stack)[:4]))
+        point = Point(*(values[kept] for values in self._model.evaluate(stack)[:4]))
         return replace(
             stack, coef=stack.coef[kept], lam=stack.lam[kept], point=point, certificate=proof
         )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,7 +43,8 @@ class Rounds:
         if not columns.applies:
             self.latest = inner(model, form, start)
             return self.latest
-        solution, entering = start, self._begin(form, start)
+        solution = replace(start)  # so that its gradient is freed after the first round
+        entering, first = self._begin(form, solution), True
         target = form.value if form.kind == "lam" else 0.0
         stage, stages, calm_rounds = math.inf, 0, 0
         while True:
@@ -62,7 +64,7 @@ class Rounds:
             costly = large and not rough and not columns.holds_gram
             if many or costly:
                 self._prune(solution)
-            if costly and solution is not start:  # a column found later would repeat the solve
+            if costly and not first:  # a column found later would repeat the solve
                 entering = self._violators(solution, 0.95 * solution.lam)
             size = len(columns.index) + len(entering)
             columns.include(entering, extend_gram=not rough or size < _LARGEST_ROUGH_GRAM)
@@ -76,6 +78,7 @@ class Rounds:
                 columns.applies = False  # perhaps these columns cannot meet the constraints
                 return self.solve(inner, form, start)
             self.latest = solution = columns.widen(narrow)
+            first = False
             staged = 0 < least_lam == solution.lam
             entering = self._violators(solution, target or solution.lam * (0.3 if staged else 1.0))
             saturated = form.kind != "lam" and solution.lam == 0 and len(columns.index) >= model.n
@@ -122,14 +125,16 @@ class Rounds:
 
     def _violators(self, solution: Solution, lam: float) -> Array:
         """Return the worst of the outside columns that a proximal step moves off zero."""
-        screen, index = self._screen, self.columns.index
-        urgency = screen.urgency(solution, index)
-        sizes = np.abs(solution.coef[index]) * self._model.spreads[index]
-        room = max(self._least_room, int(np.count_nonzero(sizes > 1e-7 * sizes.max(initial=0.0))))
-        chosen = screen.worst(urgency(lam), room)
+        index = self.columns.index
+        objectors = self._screen.objectors(solution, index)
+        room, part = self._least_room, self.columns.part
+        if part is not None and len(index) > room:
+            sizes = np.abs(solution.coef[index]) * part.spreads
+            room = max(room, int(np.count_nonzero(sizes > 1e-7 * sizes.max())))
+        chosen = objectors(lam, room)
         self._objections = count = int(np.count_nonzero(chosen))
         if 0 < count < room / 2:  # the near misses would otherwise cost their own round
-            chosen |= screen.worst(urgency(_NEAR_MISS * lam), 2 * count + room // 8)
+            chosen |= objectors(_NEAR_MISS * lam, 2 * count + room // 8)
         return chosen.nonzero()[0]
 
     def _prune(self, solution: Solution) -> None:
@@ -140,9 +145,11 @@ class Rounds:
         if idle < max(100, len(index) // 3) or self._prunings > 100:
             return
         self._prunings += 1  # a bound on them makes termination certain
-        scores = np.zeros(self._model.p)
-        scores[index] = self._screen.urgency(solution, index[used])(0.5 * solution.lam)[index]
-        self.columns.keep((used | self._screen.worst(scores, idle // 5)[index]).nonzero()[0])
+        assert self.columns.part is not None
+        narrow, point = self.columns.narrow(solution), self._model.evaluate(solution)
+        narrow.point = point._replace(gradient=point.gradient[index])
+        objectors = Screen(self.columns.part).objectors(narrow, used)
+        self.columns.keep((used | objectors(0.5 * solution.lam, idle // 5)).nonzero()[0])
 
     @cached
     def _least_room(self) -> int:

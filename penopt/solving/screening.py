@@ -1,6 +1,7 @@
 """Which columns at zero object to a solution, and how strongly."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -16,27 +17,31 @@ class Screen:
     def __init__(self, model: Model) -> None:
         self._model = model
 
-    def urgency(self, solution: Solution, ignored: Array) -> Callable[[float], Array]:
-        """Return, as a function of λ, scores that are positive for violators not ``ignored``."""
+    def objectors(self, solution: Solution, ignored: Array) -> Callable[[float, int], Array]:
+        """Return a function that marks about ``room`` of the worst violators at a λ.
+
+        A block comes whole, and the columns ``ignored`` never count.
+        """
         model, labels = self._model, self._labels
         gradient = unblocked(model, lagrangian_gradient(model, solution))
         if (weights := model.penalty.l1_l2()) is not None:
-            levels = np.abs(gradient) / weights[0]  # the λ at which each would enter
+            levels = np.abs(gradient)
+            levels /= weights[0]  # the λ at which each would enter
             levels[ignored] = 0.0
-            return lambda lam: levels - lam
+            return partial(self._highest, levels)
         steps = model.penalty_steps
         trial = solution.coef - steps * gradient
 
-        def moves(lam: float) -> Array:
+        def moved(lam: float, room: int) -> Array:
             sizes = np.abs(model.penalty.prox(trial, steps * lam)) * model.spreads
             sizes[ignored] = 0.0
-            return sizes if labels is None else np.bincount(labels, sizes * sizes)[labels]
+            sizes = sizes if labels is None else np.bincount(labels, sizes * sizes)[labels]
+            return self._highest(sizes, 0.0, room)
 
-        return moves
+        return moved
 
-    def worst(self, scores: Array, room: int) -> Array:
-        """Mark about ``room`` of the highest positive scores. A block comes whole."""
-        marked, labels = scores > 0, self._labels
+    def _highest(self, scores: Array, least: float, room: int) -> Array:
+        marked, labels = scores > least, self._labels
         if np.count_nonzero(marked) <= room:
             return marked
         chosen = marked.nonzero()[0]

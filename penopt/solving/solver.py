@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from penopt import cvx
-from penopt.certificate import certify
+from penopt.certificate import certify, certify_on_columns
 from penopt.errors import InputError, NotConvergedError, UnboundedError
 from penopt.model import Model
 from penopt.native import interior, ridge
@@ -148,7 +148,7 @@ class Solver:
                     elif model.direct and route == "fista" and form.kind == "lam":
                         guide = partial(routes.fista_guide, self.run)
                     solution = self._rounds.solve(inner, form, start, guide)
-                certify(model, form, solution, self.run)
+                self._certify(form, solution)
         except (FloatingPointError, np.linalg.LinAlgError, NotConvergedError):
             return None
         except InputError:
@@ -156,3 +156,11 @@ class Solver:
                 raise
             return None
         return solution
+
+    def _certify(self, form: Form, solution: Solution) -> None:
+        model, part, index = self.model, self.working_set.part, self.working_set.index
+        if part is not None and model.direct and solution.lam > 0 and model.penalty.l1_l2():
+            solution.certificate = certify_on_columns(model, part, index, form, solution, self.run)
+            if solution.certificate:
+                return
+        certify(model, form, solution, self.run)

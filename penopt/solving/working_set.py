@@ -45,13 +45,14 @@ class WorkingSet:
             columns = columns[outside[columns]]
         if not columns.size:
             return
+        columns = model.design.arranged(columns)
         added, extend_gram = model.design.take(columns), extend_gram and self.holds_gram
         self.index = np.concatenate([self.index, columns])
         self.part = model.restricted(added if old is None else old.design.joined(added), self.index)
         if old is not None and extend_gram and self.part.suits_gram:
             self.part.gram = gram = np.empty((self.part.p, self.part.p))
             gram[: old.p, : old.p], gram[old.p :, old.p :] = old.gram, added.gram(model.weights)
-            gram[: old.p, old.p :] = cross = old.design.gram(model.weights, added)
+            gram[: old.p, old.p :] = cross = old.design.cross(model.weights, added)
             gram[old.p :, : old.p] = cross.T
 
     def keep(self, kept: Array) -> None:
