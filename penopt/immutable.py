@@ -13,7 +13,7 @@ class Immutable:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dict__:
             raise AttributeError(f"{type(self).__name__} is immutable. Build a new one instead.")
-        super().__setattr__(name, value)
+        object.__setattr__(self, name, value)
 
     def _replace(self, **changes: Any) -> Self:
         changed = copy.copy(self)

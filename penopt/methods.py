@@ -41,11 +41,11 @@ class Methods:
         with self._solver(options, form) as engine:
             return self._fit(form, engine.solve(form), options.tol)
 
-    def path(self, forms: list[Form] | None, size: int, options: Options) -> path.Path:
+    def path(self, forms: Form | None, size: int, options: Options) -> path.Path:
         with self._solver(options) as engine:
-            forms = forms or penalized_forms(path.default_grid(engine, size))
-            solutions, places = path.trace(engine, forms)
-        return path.assemble(self.coordinates, forms, solutions, self.data.names, places)
+            forms = forms or Form("lam", path.default_grid(engine, size))
+            solutions, order = path.trace(engine, forms)
+        return path.assemble(self.coordinates, forms, solutions, self.data.names, order)
 
     def grid(self, size: int, options: Options) -> Array:
         """Return the default values of λ."""
@@ -74,7 +74,7 @@ class Methods:
 
     def cross_check(self, forms: list[Form] | None, options: Options) -> crosscheck.Report:
         with self._solver(Options(time_limit=options.time_limit)) as engine:
-            forms = forms or penalized_forms(path.default_grid(engine, 9)[1:])
+            forms = forms or Form("lam", path.default_grid(engine, 9)[1:]).each()
             return crosscheck.cross_check(engine, forms, options.solver, options.tol)
 
     def certify(self, form: Form, coef: Array, intercept: float, tol: float) -> Certificate:
@@ -126,7 +126,3 @@ class Methods:
             form=form.kind, strength=form.value, solver=solution.route,
             feature_names=self.data.names, family=self.model.loss, **facts,
         )  # fmt: skip
-
-
-def penalized_forms(lams: Array) -> list[Form]:
-    return [Form("lam", lam) for lam in lams.tolist()]

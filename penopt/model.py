@@ -222,7 +222,9 @@ class Model:
             spreads = np.sqrt(np.abs(self.gram.diagonal()) / self.loss.total_weight)
         else:
             spreads = self.design.spreads
-        return spreads if spreads.all() else np.where(spreads > 0, spreads, spreads.max() or 1.0)
+        if np.count_nonzero(spreads) == self.p:
+            return spreads
+        return np.where(spreads > 0, spreads, spreads.max() or 1.0)
 
     @cached
     def steps(self) -> Array:

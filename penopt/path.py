@@ -74,8 +74,8 @@ class Path(Displayed):
         return f"{title}\n{text_table(['lam', 'r', 'loss', 'non-zero', 'gap'], rows, 0)}"
 
 
-def read_strengths(lam: Any = None, r: Any = None, delta: Any = None) -> list[Form] | None:
-    """Return one form per value of the strength given, or None if none is."""
+def read_strengths(lam: Any = None, r: Any = None, delta: Any = None) -> Form | None:
+    """Return the form with its array of strengths, or None if none is given."""
     given = {k: v for k, v in {"lam": lam, "r": r, "delta": delta}.items() if v is not None}
     if len(given) > 1:
         raise InputError(f"Give only one of {' and '.join(given)}, or neither for a default grid.")
@@ -84,7 +84,7 @@ def read_strengths(lam: Any = None, r: Any = None, delta: Any = None) -> list[Fo
         if array.ndim > 1 or not array.size:
             raise InputError(f"{name} must be a number or a non-empty list of numbers.")
         kind = Form.read(**{name: array.min()}).kind  # the least is NaN if any is
-        return [Form(kind, value) for value in array.tolist()]
+        return Form(kind, array.copy())
     return None
 
 
@@ -103,57 +103,51 @@ def default_grid(solver: Solver, size: int) -> Array:
     return depth ** (np.arange(size) / max(size - 1, 1)) * (top or model.typical_lam)
 
 
-def trace(solver: Solver, forms: list[Form]) -> tuple[list[Solution], Array]:
+def trace(solver: Solver, forms: Form) -> tuple[list[Solution], Array]:
     """Solve from the most to the least regularized, each from the solution before.
 
-    Return the solutions, of which one may be a stack of several, and the place of each form.
+    Return the solutions, of which one may be a stack of several, and the order of the strengths.
     """
-    kind, values = forms[0].kind, np.array([form.value for form in forms])
-    order = np.argsort(values if kind == "r" else -values, kind="stable")
+    kind, values = forms
+    order = (values if kind == "r" else -values).argsort(kind="stable")
     values, batches = values[order], Batches(solver)
     batched = kind == "lam" and batches.apply
     solutions, previous, done = [], None, 0
-    if batched and values[0] < math.inf and not batches.is_ridge:
-        previous = solver.solve(Form("lam", math.inf))
-        previous = replace(previous, lam=max(previous.lam, values[0]))
+    if batched and values[0] < math.inf and not solver.model.is_ridge:
+        previous = batches.origin(float(values[0]))
     for k in with_progress(range(len(values)), len(values), "path"):
         if k < done:
             continue
         stack = None
-        if batched and 0 < values[k] < math.inf and (previous or batches.is_ridge):
+        if batched and 0 < values[k] < math.inf and (previous or solver.model.is_ridge):
             ahead = values[k:]
             stack = batches.advance(ahead[ahead > 0], previous or solver.model.start())
         solution = stack or solver.solve(Form(kind, float(values[k])), previous)
-        done += np.size(solution.lam)
-        previous = last_of(stack) if stack else solution if 0 < solution.lam < math.inf else None
         # A long path need not keep n + p more numbers for each solution.
         solutions.append(replace(solution, point=None))
-    return solutions, np.argsort(order)
+        if (done := done + np.size(solution.lam)) == len(values):
+            break
+        previous = last_of(stack) if stack else solution if 0 < solution.lam < math.inf else None
+    return solutions, order
 
 
 def assemble(
     coordinates: Coordinates,
-    forms: list[Form],
+    forms: Form,
     solutions: list[Solution],
     names: tuple[str, ...] | None,
-    places: Array | None = None,
+    order: Array | None = None,
 ) -> Path:
-    """Gather solutions, which are in the order of the forms unless ``places`` says otherwise."""
-    in_order = places is None or not np.any(places[1:] < places[:-1])
-    back = slice(None) if in_order else places
-    coef = np.vstack([solution.coef for solution in solutions])[back]
-    facts = [
-        (
-            s.lam,
-            s.certificate.r,
-            s.certificate.loss,
-            s.certificate.gap,
-            np.full(np.shape(s.lam), s.intercept),
-        )
-        for s in solutions
-    ]
-    lam, r, loss, gap, intercept = np.hstack([np.reshape(row, (5, -1)) for row in facts])[:, back]
+    """Gather solutions, which are in the order of the strengths unless ``order`` is given."""
+    kind, asked = forms
+    order = np.arange(len(asked)) if order is None else order
+    coef, facts = np.empty((len(asked), coordinates.model.p)), np.empty((5, len(asked)))
+    lam, r, loss, gap, intercept = facts
+    done = 0
+    for solution in solutions:
+        rows, proof = order[done : (done := done + np.size(solution.lam))], solution.certificate
+        coef[rows], intercept[rows], lam[rows] = solution.coef, solution.intercept, solution.lam
+        r[rows], loss[rows], gap[rows] = proof.r, proof.loss, proof.gap
     coef, intercept = coordinates.to_data(Solution(coef, intercept))
-    asked = np.array([form.value for form in forms])
-    lam, r = asked if forms[0].kind == "lam" else lam, asked if forms[0].kind == "r" else r
-    return Path(lam, r, coef, intercept + np.zeros(len(forms)), loss, gap, names)
+    lam, r = asked if kind == "lam" else lam, asked if kind == "r" else r
+    return Path(lam, r, coef, intercept + np.zeros(len(asked)), loss, gap, names)

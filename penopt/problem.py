@@ -186,7 +186,8 @@ class Problem(Immutable, Displayed):
             In seconds.
         """
         forms, tol = path.read_strengths(lam, r), positive(tol, "tol")
-        return self._methods.cross_check(forms, Options(solver, tol, time_limit))
+        options = Options(solver, tol, time_limit)
+        return self._methods.cross_check(forms.each() if forms else None, options)
 
     def cross_validate(
         self,
@@ -230,7 +231,7 @@ class Problem(Immutable, Displayed):
         over, forms = folds.read_choices(over, lam, r, rule, n_jobs), path.read_strengths(lam, r)
         options: dict[str, Any] = {"solver": solver, "tol": tol, "time_limit": time_limit}
         if forms:
-            grid = np.array([form.value for form in forms])
+            grid = forms.value
         elif over == "r":
             grid = np.unique(self.path(size=size, **options).r)
         else:

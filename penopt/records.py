@@ -10,7 +10,7 @@ from penopt.validation import number
 
 
 class Form(NamedTuple):
-    """Which of the three problems is meant, and its strength."""
+    """Which of the three problems is meant, and its strength or an array of strengths."""
 
     kind: Literal["lam", "r", "delta"]
     value: Values
@@ -27,6 +27,10 @@ class Form(NamedTuple):
         if r is not None:
             return cls("r", number(r, "r", -math.inf))
         return cls("delta", number(delta, "delta", -math.inf))
+
+    def each(self) -> list["Form"]:
+        """Split an array of strengths into one form for each."""
+        return [Form(self.kind, value) for value in self.value.tolist()]
 
     def __str__(self) -> str:
         return f"{self.kind} = {self.value:.10g}"

@@ -74,7 +74,7 @@ def require_finite(values: Matrix, name: str, names: tuple[str, ...] | None = No
             if flat @ flat <= LARGEST_VALUE**2:
                 return
     usable = np.abs(entries) <= LARGEST_VALUE
-    if usable.all():
+    if np.count_nonzero(usable) == usable.size:
         return
     position = np.unravel_index(np.argmin(usable), entries.shape)
     value = entries[position]
@@ -127,7 +127,7 @@ def number(value: Any, name: str, low: float = 0.0, high: float = math.inf) -> f
     """Return a float in the closed range from low to high."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)):
         raise InputError(f"{name} must be one real number, not {value!r}.")
     if not low <= float(value) <= high:
         allowed = f"between {low:g} and {high:g}"

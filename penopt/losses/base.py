@@ -49,7 +49,7 @@ class Loss(Immutable):
 
     def best_constant(self, y: Array, w: Values) -> float:
         """Return the best constant prediction, or a start near it."""
-        return float((w * y).sum() / (w + 0 * y).sum())
+        return float(w.dot(y) / w.sum() if isinstance(w, np.ndarray) else y.sum() / len(y))
 
     def least_value(self, y: Array, w: Values) -> float:
         """Return the infimum of L over all predictions."""

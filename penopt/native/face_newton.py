@@ -47,7 +47,10 @@ def descend(
         reduction = 0.1 * math.sqrt(rounding.dot(rounding) / slope.dot(slope))
         if dropping:  # the face may change again, so an iterative solve need not be exact
             reduction = max(reduction, 1e-2)
-        solved = basis.solve(quadratic, -slope, reduction, effort)
+        if factored := quadratic.merits_factoring(len(slope)):
+            solved = basis.factor(quadratic, -slope)
+        else:
+            solved = basis.iterate(quadratic, -slope, max(reduction, _SINGLE_PRECISION), effort)
         move = basis.expand(solved)
         slack = 8 * EPS * (lam * abs(height) + np.abs(gradient).dot(np.abs(x)))
         if piecewise_linear:
@@ -67,9 +70,14 @@ def descend(
                 break
         else:
             break
+        # If Ω is linear along a whole, exact step, then no further one is needed.
+        linear = lam * abs(new_height - height - face.gradient.dot(step)) <= slack
+        last = factored and linear and not dropping and not np.count_nonzero(new != x + move)
         x, height, rise, gradient = new, new_height, rise + change, gradient + bent
         if rise <= slack:
             best, rise = x, 0.0
+        if last and lam > 0:
+            break
     return best
 
 
@@ -135,10 +143,8 @@ class _FaceBasis:
         vector[self.index] = self._weights * reduced[self._slots] if self.tied else reduced
         return vector
 
-    def solve(self, quadratic: Quadratic, right: Array, reduction: float, effort: int) -> Array:
+    def factor(self, quadratic: Quadratic, right: Array) -> Array:
         """Solve the Newton system: the quadratic's Hessian plus the penalty's, on the face."""
-        if not quadratic.merits_factoring(len(right)):
-            return self._iterate(quadratic, right, max(reduction, _SINGLE_PRECISION), effort)
         count = len(self.curvature)
         if self.tied:
             hessian = quadratic.along(self.index, self._weights, self._starts)
@@ -150,7 +156,8 @@ class _FaceBasis:
             hessian[:count, :count] -= self._flat[:, None] * self._flat * together
         return cholesky_solver(hessian)(right)
 
-    def _iterate(self, quadratic: Quadratic, right: Array, reduction: float, effort: int) -> Array:
+    def iterate(self, quadratic: Quadratic, right: Array, reduction: float, effort: int) -> Array:
+        """Solve the same system by conjugate gradients."""
         count, diagonal = len(self.curvature), quadratic.diagonal[self.index]
         if self.tied:
             diagonal = np.bincount(self._slots, self._weights**2 * diagonal)

@@ -1,5 +1,7 @@
 """The lasso path on a Gram matrix, walked from knot to knot."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from penopt.arrays import Array
@@ -51,17 +53,15 @@ def walk(
     levels[:2][inside & (sides[:2] * signs * l1 >= 0)] = np.inf  # a coefficient's one bound is 0
     margins, closing = levels[:2].ravel(), falls[:2].ravel()
     remaining, scales = targets.tolist()[::-1], inside * units
-    pieces, owners = [], []  # the linear pieces that hold targets, and the piece of each target
-    starts: list[float] = []
+    pieces, starts, shares = [], [], []  # the linear pieces that hold targets, and how many each
     while remaining and count < len(rows):
         np.maximum(margins, 1e-200, out=margins)
         speeds = closing / margins
         side, j = divmod(first := int(speeds.argmax()), size)
         fall = min(1 / speed, lam) if (speed := speeds.item(first)) > 0 else lam
         if remaining[-1] >= (end := lam - fall * (1 + 1e-12)):
-            while remaining and remaining[-1] >= end:
-                remaining.pop()
-                owners.append(len(starts))
+            shares.append(len(remaining) - (left := bisect_left(remaining, end)))
+            del remaining[left:]
             pieces += [levels[2] * scales, falls[2] * scales]
             starts.append(lam)
             if not remaining:
@@ -95,9 +95,9 @@ def walk(
         swept[j] = pivot - direction
         np.multiply(swept, abs(pivot) ** -0.5, out=rows[count])
         count += 1
-    held, owner = np.array(pieces).reshape(-1, 2, size), np.array(owners, dtype=int)
-    below = np.array(starts)[owner] - targets[: len(owner)]
-    return held[owner, 0] - below[:, None] * held[owner, 1]
+    held, counts = np.array(pieces).reshape(-1, 2, size), np.array(shares, dtype=int)
+    below = np.array(starts).repeat(counts) - targets[: sum(shares)]
+    return held[:, 0].repeat(counts, 0) - below[:, None] * held[:, 1].repeat(counts, 0)
 
 
 def _triangular_inverse(lower: Array) -> Array:

@@ -50,12 +50,12 @@ class SubsetMethods(Methods):
             unique=lambda: self._unique(search, form),
         )  # fmt: skip
 
-    def path(self, forms: list[Form] | None, size: int, options: Options) -> path.Path:
+    def path(self, forms: Form | None, size: int, options: Options) -> path.Path:
         forms = forms or self._radii(min(size - 1, self._columns.rank))
-        with self._search(options, forms) as search:
-            solutions = [self._solution(search, form) for form in forms]
-            if forms[0].kind != "lam":
-                sizes = [search.size(self._counted(form)) for form in forms]
+        with self._search(options, each := forms.each()) as search:
+            solutions = [self._solution(search, form) for form in each]
+            if forms.kind != "lam":
+                sizes = [search.size(self._counted(form)) for form in each]
                 with suppress(TooLarge, OutOfTime):
                     search.settle([Form("r", k) for k in range(max(sizes) + 1)])
                     search.settle_above(sorted(set(sizes)))
@@ -92,7 +92,8 @@ class SubsetMethods(Methods):
             return Interval(*(self.factor * search.size(self._counted(form)) for form in sides))
 
     def cross_check(self, forms: list[Form] | None, options: Options) -> Report:
-        forms = forms or self._radii(min(8, self._columns.rank))[1:] or self._radii(0)
+        radii = self._radii(min(8, self._columns.rank)).each()
+        forms = forms or radii[1:] or radii
         return compare(self, forms, options.tol, Options(time_limit=options.time_limit))
 
     def certify(self, form: Form, coef: Array, intercept: float, tol: float) -> Certificate:
@@ -121,8 +122,8 @@ class SubsetMethods(Methods):
     def _columns(self) -> Columns:
         return Columns(self.model)
 
-    def _radii(self, largest: int) -> list[Form]:
-        return [Form("r", self.factor * k) for k in range(largest + 1)]
+    def _radii(self, largest: int) -> Form:
+        return Form("r", self.factor * np.arange(largest + 1.0))
 
     def _counted(self, form: Form) -> Form:
         """Restate a form for Ω = the number of columns."""

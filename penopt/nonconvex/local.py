@@ -11,7 +11,7 @@ from penopt.arrays import Array
 from penopt.coordinates import Coordinates
 from penopt.data import Data
 from penopt.errors import InputError, NotConvergedError
-from penopt.methods import Methods, Options, penalized_forms
+from penopt.methods import Methods, Options
 from penopt.nonconvex.relaxation import Relaxation
 from penopt.progress import with_progress
 from penopt.records import Form
@@ -30,12 +30,11 @@ class LocalMethods(Methods):
             solution = relaxation.solve(form)
         return self._result(form, solution, lam=solution.lam, unique=None, is_global=False)
 
-    def path(self, forms: list[Form] | None, size: int, options: Options) -> path.Path:
-        forms = forms or penalized_forms(self.grid(size, options))
+    def path(self, forms: Form | None, size: int, options: Options) -> path.Path:
+        forms = forms or Form("lam", self.grid(size, options))
         with self._relaxation(options) as relaxation:
-            solutions = [
-                relaxation.solve(form) for form in with_progress(forms, len(forms), "path")
-            ]
+            each = with_progress(forms.each(), len(forms.value), "path")
+            solutions = [relaxation.solve(form) for form in each]
         return path.assemble(self.coordinates, forms, solutions, self.data.names)
 
     def grid(self, size: int, options: Options) -> Array:

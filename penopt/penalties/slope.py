@@ -10,6 +10,8 @@ from penopt.face import Face
 from penopt.penalties.base import Penalty, show
 from penopt.validation import require_length, weight_vector
 
+_SHORTEST_SIFTED = 1000
+
 
 class Slope(Penalty):
     """SLOPE, Ω(β) = Σ wⱼ|β|₍ⱼ₎, where |β|₍₁₎ ≥ |β|₍₂₎ ≥ … are the sorted magnitudes.
@@ -46,11 +48,13 @@ class Slope(Penalty):
     def prox(self, v: Array, step: Values) -> Array:
         from scipy.optimize import isotonic_regression
 
-        size = np.abs(v)
-        order = size.argsort()
-        shrunk = isotonic_regression(size[order] - step * self.ranked(len(v))[::-1]).x
-        size[order] = np.maximum(shrunk, 0.0)
-        return np.copysign(size, v)
+        size, weights = np.abs(v), self.ranked(len(v))
+        order = size.argsort() if len(v) < _SHORTEST_SIFTED else _contenders(size, step * weights)
+        result = np.zeros(len(v))
+        if order.size:
+            shrunk = isotonic_regression(size[order] - step * weights[len(order) - 1 :: -1]).x
+            result[order] = np.maximum(shrunk, 0.0)
+        return np.copysign(result, v)
 
     def dual_norm(self, u: Array) -> Values:
         return (_descending(u).cumsum() / self.ranked(len(u)).cumsum()).max()
@@ -110,6 +114,17 @@ class LInf(Slope):
         return f"max |{beta}|"
 
     __repr__ = Penalty.__repr__
+
+
+def _contenders(sizes: Array, thresholds: Array) -> Array:
+    """Return, in ascending order of size, the entries that the prox may leave non-zero.
+
+    If it leaves k, they all exceed the k-th threshold. So a bound on k gives a tighter one.
+    """
+    kept, before = (sizes > thresholds[-1]).nonzero()[0], len(sizes)
+    while 0 < len(kept) < 0.9 * before:
+        kept, before = kept[sizes[kept] > thresholds[len(kept) - 1]], len(kept)
+    return kept[sizes[kept].argsort()]
 
 
 def _descending(values: Array) -> Array:

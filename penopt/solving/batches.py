@@ -1,5 +1,6 @@
 """Many values of λ at once, for the lasso and ridge: one matrix product certifies a batch."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -23,11 +24,20 @@ class Batches:
 
     def __init__(self, solver: Solver) -> None:
         self._solver, self._model, self._columns = solver, solver.model, solver.working_set
-        self.is_ridge = solver.model.is_ridge
         lasso = routes.is_lasso_ball(self._columns.sample(), Form("r", 1.0))
-        self.apply = solver.route == "newton" and (lasso or self.is_ridge)
+        self.apply = solver.route == "newton" and (lasso or solver.model.is_ridge)
         self._trend: Values = 0.0  # the gradient's latest derivative in λ
         self._lanczos: Lanczos | None = None
+
+    def origin(self, lam: float) -> Solution:
+        """Return the lasso's solution of least Ω, at ``lam`` or at lam_max if that is larger."""
+        model = self._model
+        if model.null_space.size:
+            floor = self._solver.solve(Form("lam", math.inf))
+            return replace(floor, lam=max(floor.lam, lam))
+        start = model.start()
+        start.lam = max(float(model.penalty.dual_norm(model.evaluate(start).gradient)), lam)
+        return start
 
     def advance(self, lams: Array, previous: Solution) -> Solution | None:
         """Return certified solutions at the first few of the decreasing ``lams``, as a stack.
@@ -38,7 +48,7 @@ class Batches:
         lams = lams[: max(8, max(_LARGEST_BATCH, model.design.entries // 4) // (model.n + model.p))]
         with np.errstate(all="ignore"):
             try:
-                if self.is_ridge:
+                if model.is_ridge:
                     return self._proved(self._ridge(lams, least))
                 if self._columns.applies and model.p > _SMALLEST_SCREENED:
                     return self._screened(lams, previous)
