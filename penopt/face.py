@@ -24,15 +24,22 @@ class Face:
     labels, axis : ndarray, optional
         Coordinates with the same label ≥ 0 form a block of equal ``curvature``. Along the
         block's part of ``axis``, a unit vector, the function is linear instead.
+    ridge : float
+        A further second derivative, in every direction.
+    confine : callable, optional
+        The projection onto the function's domain, if that has edges.
     """
 
     gradient: Array
     curvature: Array
     labels: Array | None = None
     axis: Array | None = None
+    ridge: float = 0.0
+    confine: Callable[[Array], Array] | None = None
 
     def scaled(self, factor: float) -> "Face":
-        return replace(self, gradient=factor * self.gradient, curvature=factor * self.curvature)
+        gradient, curvature = factor * self.gradient, factor * self.curvature
+        return replace(self, gradient=gradient, curvature=curvature, ridge=factor * self.ridge)
 
     def axes(self) -> tuple[Matrix, Array]:
         """Return the blocks' axes as columns, and one coordinate of each block."""
@@ -54,8 +61,9 @@ class Face:
     def prox_jacobian(self, step: Values) -> "Jacobian":
         """Differentiate the prox whose output lies on this face: (I + step·Hessian)⁻¹."""
         axes, members = self.axes()
-        diagonal = 1 / (1 + step * self.curvature)
-        return Jacobian(diagonal, axes, np.ones(len(members)), diagonal[members], members)
+        diagonal = 1 / (1 + step * (self.curvature + self.ridge))
+        along = np.ones(len(members)) / (1 + pick(step, members) * self.ridge)
+        return Jacobian(diagonal, axes, along, diagonal[members], members)
 
 
 @dataclass(frozen=True)

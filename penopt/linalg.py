@@ -13,6 +13,7 @@ from penopt.errors import InputError
 Solve: TypeAlias = Callable[[Array], Array]
 
 _ALWAYS_DENSE = 600
+_LARGEST_FILLED = 5000
 _LARGEST_FACTORED = 10_000
 _LARGEST_PRODUCT = 10_000_000
 _LARGEST_UNTHREADED = 120  # OpenBLAS factors a matrix this small on the calling thread
@@ -125,25 +126,58 @@ def normal_solver(diagonal: Array, parts: Sequence[tuple[Matrix, Values]]) -> So
         return cholesky_solver(sum((dense(_square(*part)) for part in parts), np.diag(diagonal)))
 
     from scipy import sparse
-    from scipy.sparse.linalg import splu
 
     thin = sum(
         (_square(*part) for part in parts if is_sparse(part[0])), sparse.diags_array(diagonal)
     )
-    thin = thin + sparse.diags_array(16 * EPS * thin.diagonal())
-    factor = splu(thin.tocsc(), diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+    if _fills_in(thin):
+        return cholesky_solver(sum((_square(*part) for part in thick), thin.toarray(order="C")))
+    first_solve = _sparse_solver(thin)
     if not any(len(rows) for rows, _ in thick):
-        return factor.solve
+        return first_solve
     rows = np.vstack([rows for rows, _ in thick])
     weights = np.concatenate([w for _, w in thick if w is not None])
-    solved = factor.solve(rows.T)
+    solved = first_solve(rows.T)
     capacitance = np.diag(1 / weights) + rows @ solved
+    solve_rows: Solve = functools.partial(np.linalg.solve, capacitance)
+    if np.all(weights > 0):
+        solve_rows = cholesky_solver(capacitance)
+
+    def roughly(right: Array) -> Array:
+        first = first_solve(right)
+        return first - solved @ solve_rows(rows @ first)
 
     def solve(right: Array) -> Array:
-        first = factor.solve(right)
-        return first - solved @ np.linalg.solve(capacitance, rows @ first)
+        x = roughly(right)  # the identity cancels where the sparse part is nearly singular
+        return x + roughly(right - thin @ x - (weights * (rows @ x)) @ rows)
 
     return solve
+
+
+def _sparse_solver(matrix: Matrix) -> Solve:
+    """Factor a sparse positive definite matrix. The right-hand side may have several columns."""
+    from scipy import sparse
+
+    diagonal = matrix.diagonal()
+    if matrix.nnz == np.count_nonzero(diagonal):
+        return lambda right: (right.T / diagonal).T
+    matrix = matrix + sparse.diags_array(16 * EPS * diagonal)
+    return sparse_lu(matrix, diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+
+
+def sparse_lu(matrix: Matrix, **options: Any) -> Solve:
+    from scipy.sparse.linalg import splu
+
+    try:
+        return splu(matrix.tocsc(), **options).solve
+    except RuntimeError as error:
+        raise np.linalg.LinAlgError(str(error)) from None
+
+
+def _fills_in(matrix: Matrix) -> bool:
+    """Guess whether a factor would be nearly full: many entries are far from the diagonal."""
+    (rows, columns), size = matrix.tocoo().coords, matrix.shape[0]
+    return size <= _LARGEST_FILLED and np.count_nonzero(rows - columns > size // 8) > 4 * size
 
 
 def require_little_fill(matrix: Matrix) -> None:
@@ -170,4 +204,9 @@ def null_basis(matrix: Array) -> Array:
 
 
 def _square(rows: Matrix, weights: Array | None) -> Matrix:
-    return rows if weights is None else rows.T @ (rows * weights[:, None])
+    if weights is None:
+        return rows
+    if np.all(weights > 0):  # BLAS then computes one triangle only
+        rows = rows * np.sqrt(weights)[:, None]
+        return rows.T @ rows
+    return rows.T @ (rows * weights[:, None])

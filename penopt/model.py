@@ -141,7 +141,7 @@ class Model:
         """Estimate the rounding error of Ω(coef)."""
         value = abs(self.penalty.value(coef))
         if not self.penalty.built_in:
-            return 1e-12 * (value + self.typical_penalty)
+            return 1e-12 * (value + self.kink_size)
         images = [(piece, abs(piece.matrix) @ np.abs(coef)) for piece in self.pieces
                   if piece.penalized and piece.matrix is not None]  # fmt: skip
         return 16 * EPS * value + sum(piece.atom.value(8 * EPS * size) for piece, size in images)
@@ -258,6 +258,11 @@ class Model:
         return any(matrix is not None for _, matrix in self.constraints)
 
     @property
+    def only_bounds(self) -> bool:
+        """Whether all constraints are bounds on single coefficients."""
+        return all(isinstance(atom, Bounds) and matrix is None for atom, matrix in self.constraints)
+
+    @property
     def mapped(self) -> bool:
         """Whether some term acts on a linear map of the coefficients."""
         return any(piece.matrix is not None for piece in self.pieces)
@@ -300,19 +305,38 @@ class Model:
     @cached
     def typical_penalty(self) -> float:
         """A positive number of the size by which Ω varies, on the columns cheapest to use."""
-        sizes = [self._variation(self.typical_coef)]
-        if self.spreads.max() > 10 * self.spreads.min():
-            sizes.append(self._variation(self._sized(self.typical_coef / self.steps)))
-        return min(sizes)
+        return self._least_variation(1.0) or 1.0
+
+    @cached
+    def kink_size(self) -> float:
+        """The typical Ω without its smooth part, which dwarfs a kink at 0 where y is large.
+
+        Small errors in the coefficients show in Ω at this rate. With no kink it is the typical Ω.
+        """
+        near, nearer = (self._least_variation(share) / share for share in (1e-10, 1e-11))
+        return min(nearer, self.typical_penalty) if nearer > 0.5 * near else self.typical_penalty
 
     @property
     def penalty_dust(self) -> float:
         """What a solver may leave in Ω. Splitting leaves more, where multipliers are not unique."""
-        return (1e-14 if self.direct else 1e-11) * self.typical_penalty
+        return (1e-14 if self.direct else 1e-11) * self.kink_size
 
     @property
     def typical_lam(self) -> float:
         return self.scales.loss / self.typical_penalty
+
+    @cached
+    def strong_lam(self) -> float:
+        """A λ near lam_max. On wide data it is far above the typical one, where solves are slow."""
+        pull, levels = -self.evaluate(self.start()).gradient, [self.typical_lam]
+        if self.penalty.built_in and self.penalty.provides("dual_norm"):
+            levels.append(float(self.penalty.dual_norm(pull)))
+        elif self.penalty.built_in:  # each direction b gives lam_max ≥ pullᵀb / Ω(b)
+            urgency = np.abs(pull) / self.spreads
+            for least in np.sort(urgency)[-(8 ** np.arange(int(math.log(self.p, 8)) + 1))]:
+                coef = self._sized(self.steps * pull * (urgency >= least))
+                levels.append(float(pull @ coef) / (float(self.penalty.value(coef)) or math.inf))
+        return max(level for level in levels if level < math.inf)
 
     def _sized(self, direction: Array) -> Array:
         size = math.sqrt(np.sum(self.design.shares * self.design.predict(direction) ** 2))
@@ -320,11 +344,17 @@ class Model:
             return direction * (self.scales.response / size)
         return self.scales.response / self.spreads * np.cos(np.arange(self.p))
 
+    def _least_variation(self, share: float) -> float:
+        sizes = [self._variation(share * self.typical_coef)]
+        if self.spreads.max() > 10 * self.spreads.min():
+            sizes.append(self._variation(share * self._sized(self.typical_coef / self.steps)))
+        return min((size for size in sizes if size), default=0.0)
+
     def _variation(self, coef: Array) -> float:
         rough = np.abs(coef) * np.cos(np.arange(self.p))
         values = np.array([self.penalty.value(b) for b in (coef, rough, 0 * rough)])
         values = values[np.isfinite(values)]
-        return (float(np.ptp(values)) if values.size else 0.0) or 1.0
+        return float(np.ptp(values)) if values.size else 0.0
 
     @cached
     def _null_intercept(self) -> float:

@@ -141,8 +141,8 @@ def assemble(
     """Gather solutions, which are in the order of the strengths unless ``order`` is given."""
     kind, asked = forms
     order = np.arange(len(asked)) if order is None else order
-    coef, facts = np.empty((len(asked), coordinates.model.p)), np.empty((5, len(asked)))
-    lam, r, loss, gap, intercept = facts
+    coef = np.empty((len(asked), coordinates.model.p))
+    lam, r, loss, gap, intercept = np.empty((5, len(asked)))
     done = 0
     for solution in solutions:
         rows, proof = order[done : (done := done + np.size(solution.lam))], solution.certificate

@@ -51,7 +51,7 @@ class Solution:
     """A solver's answer: coefficients, with the multipliers that are meant to prove them."""
 
     coef: Array
-    intercept: float = 0.0
+    intercept: Values = 0.0
     lam: Values = 0.0
     multipliers: list[Array] | None = None  # one per piece; None where the gradient decides
     theta: Array | None = None  # the subgradient of a non-smooth loss

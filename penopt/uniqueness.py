@@ -33,7 +33,8 @@ def is_unique(model: Model, form: Form, solution: Solution) -> bool | None:
             [-point.gradient],
         )
     if multipliers is None:  # the floor, found without multipliers
-        if model.loss.strictly_convex and model.penalty.built_in and not model.constraints:
+        free_floor = not model.constraints or not (coef.any() or model.null_space.size)
+        if model.loss.strictly_convex and model.penalty.built_in and free_floor:
             return _has_full_rank(model, model.null_space)
         pieces, multipliers = [], []
     known = bool(pieces)
@@ -104,6 +105,8 @@ def _tangent(
     outer = prox(image + step * u * (1 + _NUDGE), step * strength)
     inner = prox(image + step * u * (1 - _NUDGE), step * strength)
     face = face_at(outer)
+    if face.ridge:
+        return np.ones(len(image), bool), np.zeros(len(image), bool), u[:0], np.zeros((len(u), 0))
     tied = np.isinf(face_at(inner).curvature) & np.isfinite(face.curvature)
     return face.curvature > 0, tied, np.sign(u[tied]), face.axes()[0]
 

@@ -47,6 +47,10 @@ class Loss(Immutable):
         """Return a non-smooth L as a function of √w∘η, with a value, a prox and a face."""
         raise NotImplementedError
 
+    def kinks(self, y: Array, eta: Array, slack: float) -> int:
+        """Return the dimension of the set of subgradients, with |y − η| ≤ slack taken as 0."""
+        return 0
+
     def best_constant(self, y: Array, w: Values) -> float:
         """Return the best constant prediction, or a start near it."""
         return float(w.dot(y) / w.sum() if isinstance(w, np.ndarray) else y.sum() / len(y))

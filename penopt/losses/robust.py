@@ -81,7 +81,10 @@ class Quantile(Loss):
 
     def atom(self, y: Array, w: Values) -> Any:
         root = np.sqrt(w)
-        return _Kinks(root * y, -self.tau * root, (1 - self.tau) * root)
+        return Kinks(root * y, -self.tau * root, (1 - self.tau) * root)
+
+    def kinks(self, y: Array, eta: Array, slack: float) -> int:
+        return int(np.count_nonzero(np.abs(eta - y) <= slack))
 
     def best_constant(self, y: Array, w: Values) -> float:
         return float(np.quantile(y, self.tau, method="inverted_cdf", weights=w + 0 * y))
@@ -90,7 +93,7 @@ class Quantile(Loss):
         return f"{mean} max({self.tau:g}·(yᵢ − ηᵢ), {1 - self.tau:g}·(ηᵢ − yᵢ))"
 
 
-class _Kinks:
+class Kinks:
     """h(z) = Σ max(leftᵢ·(zᵢ − centreᵢ), rightᵢ·(zᵢ − centreᵢ))."""
 
     built_in = True

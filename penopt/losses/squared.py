@@ -58,6 +58,9 @@ class SquareRoot(Loss):
     def atom(self, y: Array, w: Values) -> Any:
         return _Distance(np.sqrt(w) * y)
 
+    def kinks(self, y: Array, eta: Array, slack: float) -> int:
+        return len(y) if np.abs(eta - y).max() <= slack else 0
+
     def formula(self, mean: str) -> str:
         return f"√({mean} (yᵢ − ηᵢ)²)"
 

@@ -7,6 +7,9 @@ import numpy as np
 
 from penopt.arrays import Array, Matrix, Values
 from penopt.face import Jacobian
+from penopt.immutable import cached
+from penopt.losses.robust import Kinks
+from penopt.penalties.base import Penalty
 
 _LARGEST_DIFFERENCED = 400
 
@@ -27,6 +30,17 @@ class Block:
         self.has_face = hasattr(self.atom, "face") and (
             not hasattr(self.atom, "provides") or self.atom.provides("face")
         )
+
+    @cached
+    def kinks(self) -> Array | None:
+        """Rows c, a, b and q, if the term is Σ max(aᵢ(zᵢ − cᵢ), bᵢ(zᵢ − cᵢ)) + ½qᵢzᵢ²."""
+        atom, zeros = self.atom, np.zeros(self.matrix.shape[0])
+        if isinstance(atom, Kinks):
+            return np.array([part + zeros for part in (atom.centre, atom.left, atom.right, 0.0)])
+        if isinstance(atom, Penalty) and atom.built_in and (weights := atom.l1_l2()) is not None:
+            l1, l2 = (self.strength * (own + zeros) for own in weights)
+            return np.array([zeros, -l1, l1, l2])
+        return None
 
     def nearest(self, image: Array, u: Array, sigma: float) -> Array:
         step = self.step / sigma

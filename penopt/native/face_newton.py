@@ -42,7 +42,7 @@ def descend(
         if not np.count_nonzero(np.abs(slope) > rounding):
             break
         piecewise_linear = basis.tied and not basis.curved
-        if piecewise_linear and len(slope) > 1.2 * quadratic.rank + 50:
+        if piecewise_linear and not basis.ridge and len(slope) > 1.2 * quadratic.rank + 50:
             break  # the system is singular, and too many ties are missing to find them this way
         reduction = 0.1 * math.sqrt(rounding.dot(rounding) / slope.dot(slope))
         if dropping:  # the face may change again, so an iterative solve need not be exact
@@ -62,6 +62,7 @@ def descend(
             if dropping := bool(np.count_nonzero(crossing)):
                 move = np.where(crossing, -x, 0.0 if basis.curved else move)
             trials = (x + length * move for length in _LENGTHS)
+            trials = map(face.confine, trials) if face.confine else trials
         for new in trials:
             step, new_height = new - x, penalty.value(new)
             bent = quadratic.product(step)
@@ -89,14 +90,16 @@ def _within_face(
     With u a subgradient there, Ω(z) − uᵀz is zero on that face and positive off it. So for a
     large t, prox(z + t·u, t) is the projection: it ties or zeroes what would have crossed.
     A step is left alone if it raises Ω above uᵀz by no more than ``tolerated`` per unit length.
+    A ridge term is taken out of all of this.
     """
-    reach, size = np.abs(move).max(), np.abs(x).max()
+    reach, size, slopes = np.abs(move).max(), np.abs(x).max(), face.gradient - face.ridge * x
     longest = min(size / reach, 1.0) if reach > 0 else 1.0  # a singular system gives a huge step
     for length in _LENGTHS:
         new = x + (length * longest) * move
-        if penalty.value(new) - face.gradient.dot(new) > length * longest * tolerated:
-            t = 1e4 * length * longest * reach / np.abs(face.gradient).max()
-            new = penalty.prox(new + t * face.gradient, t)
+        height = penalty.value(new) - 0.5 * face.ridge * new.dot(new)
+        if height - slopes.dot(new) > length * longest * tolerated:
+            t = 1e4 * length * longest * reach / np.abs(slopes).max()
+            new = penalty.prox(new + t * slopes, t) * (1 + t * face.ridge)
         yield new
 
 
@@ -115,6 +118,7 @@ class _FaceBasis:
     def __init__(self, face: Face, lam: float) -> None:
         self._size, free = len(face.gradient), face.curvature < np.inf
         self.index = index = free.nonzero()[0]
+        self.ridge = lam * face.ridge
         self.curvature, self.curved, self.tied = lam * face.curvature[index], False, False
         if face.labels is None or face.axis is None:
             return
@@ -151,6 +155,8 @@ class _FaceBasis:
         else:
             hessian = quadratic.submatrix(self.index)
         hessian.flat[: count * (len(right) + 1) : len(right) + 1] += self.curvature
+        if self.ridge:
+            hessian.flat[:: len(right) + 1] += self.ridge
         if self.curved:
             together = self._blocks[:, None] == self._blocks
             hessian[:count, :count] -= self._flat[:, None] * self._flat * together
@@ -162,8 +168,8 @@ class _FaceBasis:
         if self.tied:
             diagonal = np.bincount(self._slots, self._weights**2 * diagonal)
         # In these units the quadratic has a unit diagonal, so no column dominates the residual.
-        units, stiffness = diagonal**-0.5, np.zeros(len(diagonal))
-        stiffness[:count] = self.curvature / diagonal[:count]
+        units, stiffness = diagonal**-0.5, self.ridge / diagonal
+        stiffness[:count] += self.curvature / diagonal[:count]
         inverse = 1 / (1 + stiffness)
         if self.curved:
             flat = self._flat * units[:count]

@@ -7,9 +7,10 @@ float64 for second differences.
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, Matrix, is_sparse, side_by_side, times
-from penopt.linalg import Solve, require_little_fill
+from penopt.arrays import EPS, Array, is_sparse, side_by_side, times
+from penopt.linalg import Solve, require_little_fill, sparse_lu
 from penopt.model import Model
+from penopt.native import central_path
 from penopt.records import Solution
 from penopt.run import Run
 
@@ -31,35 +32,11 @@ def solve(model: Model, lam: float, run: Run, finish: bool) -> Solution:
     system = _System(model)
     atom = model.pieces[0].atom
     limit = lam * atom.l1_l2()[0] + np.zeros(system.D.shape[0])
-    x, u = np.zeros(system.H.shape[0]), 0 * limit
-    # Dx = rise − fall, with rise ⟂ (limit − u) and fall ⟂ (limit + u).
-    jumps = np.full((2, len(u)), model.scales.loss / limit.sum())
-    rooms, sides = limit + np.zeros((2, 1)), np.array([[1.0], [-1.0]])
-    converged = False
-    for _ in range(100):
-        run.check_time()
-        products = jumps * rooms
-        if converged := products.sum() <= 1e-14 * model.scales.loss:
-            break
-        solve_step = system.factor((jumps / rooms).sum(axis=0))
-        top, image = system.linear - system.H @ x - u @ system.D, system.D @ x
-        target = 0 * products
-        for corrector in (False, True):  # Mehrotra's predictor, then his corrector
-            aim = target / rooms
-            move = solve_step(np.concatenate([top, aim[0] - aim[1] - image]))
-            d_rooms = -sides * move[len(x) :]
-            d_jumps = aim - jumps - jumps * d_rooms / rooms
-            length = 1 / max(-(d_rooms / rooms).min(), -(d_jumps / jumps).min(), 0.99)
-            if not corrector:
-                left = ((jumps + length * d_jumps) * (rooms + length * d_rooms)).mean()
-                target = left**3 / products.mean() ** 2 - d_jumps * d_rooms
-        length *= 0.99
-        x, u = x + length * move[: len(x)], u + length * move[len(x) :]
-        before = jumps, rooms
-        jumps, rooms = jumps + length * d_jumps, rooms + length * d_rooms
-    if finish:  # at a knot the room vanishes faster than the jump
-        knots = rooms / before[1] < jumps / before[0]
-        x, u = _on_face(system, x, u, 1.0 * knots[0] - knots[1], limit, run)
+    x, u, sides, converged = central_path.follow(
+        system, -limit, limit, model.scales.loss, 1e-14, run
+    )
+    if finish:
+        x, u = _on_face(system, x, u, sides, limit, run)
     coef = x[: model.p]
     return Solution(coef, lam=lam, multipliers=[u], route="interior point", converged=converged)
 
@@ -74,8 +51,8 @@ def _on_face(
         u = np.where(flat, u, signs * limit)
         solve_step = system.factor(np.where(flat, 0.0, 1e100))
         for _ in range(3):  # iterative refinement
-            top = system.linear - system.H @ x - u @ system.D
-            move = solve_step(np.concatenate([top, -(system.D @ x) * flat]))
+            top, image = system.residuals(x, u)
+            move = solve_step(np.concatenate([top, -image * flat]))
             x, u = x + move[: len(x)], u + move[len(x) :] * flat
         wrong = signs * (system.D @ x) < -4 * EPS * np.abs(x).max()
         excess = np.abs(u) / limit - 1
@@ -105,6 +82,7 @@ class _System:
             D = side_by_side([D, np.zeros((D.shape[0], 1))])
         weighted = times(rows, (model.weights + np.zeros(model.n))[:, None])
         self.H, self.linear, self.D = (rows.T @ weighted).tocsr(), model.y @ weighted, D.tocsr()
+        self.size = len(self.linear)
         self._unit = float(self.H.diagonal().mean()) or 1.0
         # The faint diagonal keeps a singular H, or dependent rows of D, from stopping the LU.
         top = self.H / self._unit + 1e-15 * sparse.eye_array(self.H.shape[0])
@@ -113,12 +91,14 @@ class _System:
         self._ordered = self._matrix[self._order][:, self._order].tocoo()
         self._width = int(np.abs(self._ordered.row - self._ordered.col).max())
 
+    def residuals(self, x: Array, u: Array) -> tuple[Array, Array]:
+        return self.linear - self.H @ x - u @ self.D, self.D @ x
+
     def factor(self, theta: Array) -> Solve:
         """Factor [[H, Dᵀ], [D, −diag(theta)]]."""
-        size = self.H.shape[0]
-        diagonal = np.concatenate([np.zeros(size), -theta * self._unit - 1e-30])
+        diagonal = np.concatenate([np.zeros(self.size), -theta * self._unit - 1e-30])
         solve = self._banded(diagonal) if self._width <= _WIDEST_BAND else self._general(diagonal)
-        scale = np.concatenate([np.ones(size), np.full(len(theta), self._unit)])
+        scale = np.concatenate([np.ones(self.size), np.full(len(theta), self._unit)])
         return lambda right: scale * solve(scale * right / self._unit)
 
     def _banded(self, diagonal: Array) -> Solve:
@@ -140,13 +120,4 @@ class _System:
     def _general(self, diagonal: Array) -> Solve:
         from scipy import sparse
 
-        return _sparse_lu(self._matrix + sparse.diags_array(diagonal))
-
-
-def _sparse_lu(matrix: Matrix) -> Solve:
-    from scipy.sparse.linalg import splu
-
-    try:
-        return splu(matrix.tocsc()).solve
-    except RuntimeError as error:
-        raise np.linalg.LinAlgError(str(error)) from None
+        return sparse_lu(self._matrix + sparse.diags_array(diagonal))

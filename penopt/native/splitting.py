@@ -5,20 +5,22 @@ Lagrangian method, with semismooth Newton inner solves, finds the faces of all t
 exact finish is then Newton's method on the optimality conditions in x and the multipliers.
 """
 
+import contextlib
+
 import numpy as np
 
 from penopt.arrays import (
     EPS,
     Array,
     Matrix,
-    dense,
-    is_sparse,
     side_by_side,
     soft_threshold,
     times,
 )
+from penopt.immutable import cached
 from penopt.linalg import normal_solver, require_little_fill
 from penopt.model import Model
+from penopt.native import kinked
 from penopt.native.blocks import Block, curvature_rows, snap
 from penopt.records import Solution
 from penopt.run import Run
@@ -34,11 +36,11 @@ class Splitting:
         from scipy import sparse
 
         self.model, self.lam, self.run = model, lam, run
-        matrix, self._means = model.design.explicit()
-        require_little_fill(matrix)
         p, extra = model.p, int(model.intercept)
-        small = p <= _LARGEST_DENSE
-        self.design = side_by_side([matrix, np.ones((model.n, 1))]) if extra else matrix
+        small, self._means = p <= _LARGEST_DENSE, np.zeros(p)
+        if model.design.is_sparse:
+            matrix, self._means = model.design.explicit()
+            require_little_fill(matrix)
         self.metric = np.append(1 / model.steps, [model.scales.stiffness] * extra)
         self.sizes = model.scales.gradient * np.append(model.spreads, [1.0] * extra)
         identity = np.eye(p, p + extra) if small else sparse.eye_array(p, p + extra, format="csr")
@@ -51,12 +53,13 @@ class Splitting:
             self.blocks.append(Block(atom, prox, strength, matrix, step, plain))
         self._root = np.sqrt(model.weights) + np.zeros(model.n)
         if not model.loss.smooth:
-            rows, atom = times(self.design, self._root[:, None]), model.loss_atom
+            rows, atom = times(self._design, self._root[:, None]), model.loss_atom
             self.blocks.append(Block(atom, atom.prox, 1.0, rows, 1 / model.scales.stiffness))
         self._gram = None
-        if model.loss.quadratic and model.suits_gram and (small or not is_sparse(self.design)):
-            rows = times(self.design, self._root[:, None])
-            self._gram = dense(rows.T @ rows)
+        if model.loss.quadratic and model.suits_gram and (small or not model.design.is_sparse):
+            ends = np.append(self._means, [1.0] * extra)
+            self._gram = model.loss.total_weight * np.outer(ends, ends)
+            self._gram[:p, :p] += model.gram
         self._exact = all(block.atom.built_in for block in self.blocks)
 
     def solve(self, start: Solution, accuracy: float, finish: bool) -> Solution:
@@ -64,12 +67,17 @@ class Splitting:
         x, u = self._unpack(start)
         best = (self._error(x, u), x, u)
         warm = start.multipliers is not None
+        goal = accuracy if not finish else 20 * EPS if self._exact else 1e-12
+        if finish and warm and best[0] > goal:
+            best = self._finish(x, u, 100.0)
+        if finish and best[0] > goal and (inside := self._from_inside()) is not None:
+            (x, u), best, warm = inside, self._finish(*inside, 100.0), True
         sigma, top = (100.0 if warm else 1.0), 1e11 if self._exact else 1e4
-        error, apart, stalls = best[0], np.inf, 0
+        error, apart, stalls = self._error(x, u) if best[0] > goal else 0.0, np.inf, 0
         for count in range(100):
-            if finish and (error < 1e-3 or warm and count == 0):
+            if finish and best[0] > goal and error < 1e-3 and (count or not warm):
                 best = min(best, self._finish(x, u, sigma), key=lambda state: state[0])
-            if best[0] <= (accuracy if not finish else 20 * EPS if self._exact else 1e-12):
+            if best[0] <= goal:
                 break
             tolerance = max(0.03 * min(error, apart, 1e-2), 4 * EPS)
             x, u, steps = self._minimize(x, u, sigma, tolerance)
@@ -88,6 +96,20 @@ class Splitting:
         solution = self._pack(best[1], best[2])
         solution.converged = best[0] <= max(accuracy, 1e-11)
         return solution
+
+    def _from_inside(self) -> tuple[Array, list[Array]] | None:
+        """Return the end of a central path, if the problem has one and it led close enough."""
+        loss = self.model.loss
+        if (loss.smooth and not loss.quadratic) or not kinked.applies(self.blocks):
+            return None
+        smooth = self._loss_curvature(0 * self.metric)
+        system = kinked.Kinked(self.blocks, smooth, self._stationarity, self.metric)
+        with contextlib.suppress(np.linalg.LinAlgError):
+            x, u = system.solve(self.model.scales.loss, self.run)
+            # The error is relative to x, which an unstable step may have blown up.
+            if self._error(x, u) * (self._sizes_at(x)[0] / self.sizes[0]) < 1e-4:
+                return x, u
+        return None
 
     def _minimize(
         self, x: Array, u: list[Array], sigma: float, tolerance: float
@@ -173,12 +195,24 @@ class Splitting:
         return best
 
     def _stationarity(self, x: Array, u: list[Array]) -> Array:
-        model, total = self.model, np.zeros(len(x))
-        if model.loss.smooth:
-            total += model.loss.gradient(model.y, self.design @ x, model.weights) @ self.design
+        total = self._loss_gradient(x)
         for block, own in zip(self.blocks, u, strict=True):
             total += block.transposed @ own
         return total
+
+    def _loss_gradient(self, x: Array) -> Array:
+        model = self.model
+        if self._gram is not None:
+            return self._gram @ x - np.append(model.correlations, [0.0] * model.intercept)
+        if not model.loss.smooth:
+            return np.zeros(len(x))
+        return model.loss.gradient(model.y, self._design @ x, model.weights) @ self._design
+
+    @cached
+    def _design(self) -> Matrix:
+        """The columns as a plain matrix, followed by that of the intercept."""
+        model, matrix = self.model, self.model.design.explicit()[0]
+        return side_by_side([matrix, np.ones((model.n, 1))]) if model.intercept else matrix
 
     def _loss_curvature(self, x: Array) -> list[tuple[Matrix, Array | None]]:
         model = self.model
@@ -186,8 +220,8 @@ class Splitting:
             return [(self._gram, None)]
         if not model.loss.smooth:
             return []
-        curvature = model.loss.curvature(model.y, self.design @ x, model.weights)
-        return [(self.design, curvature + np.zeros(model.n))]
+        curvature = model.loss.curvature(model.y, self._design @ x, model.weights)
+        return [(self._design, curvature + np.zeros(model.n))]
 
     def _sizes_at(self, x: Array) -> Array:
         """Return the sizes against which the gradient's entries are judged."""

@@ -183,11 +183,11 @@ class Penalty(Immutable):
         return self * (1 / positive(divisor, "The divisor of a penalty"))
 
     def __add__(self, other: "Penalty") -> "Penalty":
-        from penopt.penalties.combined import Sum
+        from penopt.penalties.ridged import summed
 
         if not isinstance(other, Penalty):
             return NotImplemented
-        return self.merged(other) or other.merged(self) or Sum(self, other)
+        return self.merged(other) or other.merged(self) or summed(self, other)
 
     def __radd__(self, other: Any) -> "Penalty":
         return self if other == 0 else NotImplemented  # lets sum() start

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -119,28 +120,31 @@ def _taut_string(v: Array, step: float) -> Array:
     """
     v = np.asarray(v, dtype=float)
     size, mean = len(v), v.mean()
-    heights = np.cumsum(v - mean).tolist()
+    # The path can bend at a wall only where the wall itself bends that way.
+    walls = np.where(np.diff(v) > 0, 1.0, -1.0)
+    heights = np.cumsum(v - mean) + np.append(step * walls, 0.0)
+    points = zip(range(1, size), walls.tolist(), heights.tolist(), strict=False)
+    ends = [(size, side, heights.item(-1)) for side in (1.0, -1.0)]
     bends, sides = [0], [0.0]
     x0, y0 = 0, 0.0
-    hulls: dict[float, deque[tuple[int, float]]] = {1.0: deque(), -1.0: deque()}
-    for x, height in enumerate(heights, 1):
-        for side in (1.0, -1.0):
-            y = height + side * step if x < size else height
-            own, other = hulls[side], hulls[-side]
-            while own:
-                x1, y1 = own[-1]
-                xb, yb = own[-2] if len(own) > 1 else (x0, y0)
-                if side * ((y1 - yb) * (x - xb) - (y - yb) * (x1 - xb)) < 0:
-                    break
-                own.pop()
-            while not own and other and other[0][0] < x:
-                x1, y1 = other[0]
-                if side * ((y - y0) * (x1 - x0) - (y1 - y0) * (x - x0)) >= 0:
-                    break
-                x0, y0 = other.popleft()
-                bends.append(x0)
-                sides.append(-side)
-            own.append((x, y))
+    upper: deque[tuple[int, float]] = deque()
+    lower: deque[tuple[int, float]] = deque()
+    for x, side, y in chain(points, ends):
+        own, other = (upper, lower) if side > 0 else (lower, upper)
+        while own:
+            x1, y1 = own[-1]
+            xb, yb = own[-2] if len(own) > 1 else (x0, y0)
+            if side * ((y1 - yb) * (x - xb) - (y - yb) * (x1 - xb)) < 0:
+                break
+            own.pop()
+        while not own and other and other[0][0] < x:
+            x1, y1 = other[0]
+            if side * ((y - y0) * (x1 - x0) - (y1 - y0) * (x - x0)) >= 0:
+                break
+            x0, y0 = other.popleft()
+            bends.append(x0)
+            sides.append(-side)
+        own.append((x, y))
     # Summing each run afresh avoids the rounding of the long running sum.
     lengths = np.diff(bends, append=size)
     totals = np.add.reduceat(v, bends) + step * np.diff(sides, append=0.0)

@@ -16,10 +16,12 @@ from penopt.errors import ImpossibleLimit, InfeasibleError, NotConvergedError, U
 from penopt.linalg import null_basis
 from penopt.losses import Squared
 from penopt.model import Model
-from penopt.penalties.base import Term
+from penopt.penalties.base import Penalty, Term
 from penopt.penalties.elastic_net import L1L2
+from penopt.penalties.without_ridge import without_ridge
 from penopt.records import Form, Solution
 from penopt.solving import existence, frontier, routes, unpenalized
+from penopt.solving.screening import unblocked
 
 if TYPE_CHECKING:
     from penopt.solving.solver import Solver
@@ -49,14 +51,14 @@ def ceiling(solver: "Solver") -> Solution:
 def floor(solver: "Solver") -> Solution:
     """Return the solution of least Ω, with lam_max as its λ."""
     model, penalty = solver.model, solver.model.penalty
+    free = not model.constraints or (model.only_bounds and not model.null_space.size)
+    if penalty.vanishes_at_zero and free and (lam := _entry_level(solver)) is not None:
+        return replace(null_fit(solver), lam=lam)
+    if (rest := _kinked_part(model)) is not None:
+        same = floor(solver.about(model.replaced(penalty=rest)))
+        return replace(same, multipliers=None)
     if penalty.vanishes_at_zero and not model.constraints:
         null = null_fit(solver)
-        point = model.evaluate(null)
-        if model.loss.smooth:
-            if np.all(np.abs(point.gradient) <= model.gradient_rounding(null) * model.spreads):
-                return null
-            if penalty.provides("dual_norm"):
-                return replace(null, lam=float(penalty.dual_norm(-point.gradient)))
         if (reached := _climb(solver, 0.0)) is None:
             return replace(null, lam=math.inf)
         return replace(null, lam=frontier.edge(solver, reached, -1))
@@ -67,6 +69,33 @@ def floor(solver: "Solver") -> Solution:
             reached, lam=dual.lam, multipliers=dual.multipliers, theta=dual.theta, point=None
         )
     return replace(_limit_fit(solver, least, anchor), lam=math.inf)
+
+
+def _kinked_part(model: Model) -> Penalty | None:
+    """Return a penalty with the same floor and no ridge term, which would blur the search."""
+    if not (model.penalty.built_in and existence.admits_zero(model)):
+        return None
+    rest = without_ridge(model.penalty)
+    if rest is None or rest is model.penalty:
+        return None
+    return rest if rest.null_space(model.p).shape == model.null_space.shape else None
+
+
+def _entry_level(solver: "Solver") -> float | None:
+    """Return lam_max in closed form, which needs the null fit to have only one gradient."""
+    model = solver.model
+    if model.constraints and not model.screenable:  # the signs that bounds allow must not couple
+        return None
+    null = null_fit(solver)
+    point = model.evaluate(null)
+    # With an intercept, Σθ = 0 settles the subgradient of one row.
+    if model.loss.kinks(model.y, point.eta, 1e-7 * model.scales.response) > model.intercept:
+        return None
+    gradient = unblocked(model, point.gradient)
+    if np.all(np.abs(gradient) <= model.gradient_rounding(null) * model.spreads):
+        return 0.0
+    closed = model.penalty.provides("dual_norm")
+    return float(model.penalty.dual_norm(-gradient)) if closed else None
 
 
 @_once
@@ -82,9 +111,8 @@ def null_fit(solver: "Solver") -> Solution:
     part = solver.about(_on_columns(model, model.design.along(basis)))
     inner = unpenalized.minimize_loss(part)[0]
     certificate = replace(inner.certificate, r=0.0)
-    return Solution(
-        basis @ inner.coef, inner.intercept, route="null model", certificate=certificate
-    )
+    solution = Solution(basis @ inner.coef, inner.intercept, theta=inner.theta, route="null model")
+    return replace(solution, certificate=certificate)
 
 
 @_once
@@ -179,22 +207,22 @@ def _unreachable(form: Form, least: float) -> Any:
 
 def _on_columns(model: Model, columns: Array) -> Model:
     design = Design(columns, model.design.shares)
-    return model.replaced(design=design, penalty=L1L2(0.0, 1.0))
+    return model.replaced(design=design, penalty=L1L2(0.0, 1.0), constraints=[])
 
 
 def _climb(solver: "Solver", least: float) -> Solution | None:
     """Raise λ until Ω is least. Return None if Ω only fades towards that, as ridge's does."""
     model = solver.model
-    lam, solution, first = model.typical_lam, None, None
+    lam, solution = 1.5 * model.strong_lam, None
     for _ in range(40):
         solution = solver.penalized(lam, solution)
         excess = solution.certificate.r - least
-        first = first or max(excess, model.typical_penalty * 1e-3)
-        noise = 4 * model.penalty_rounding(solution.coef) + 1e-11 * first + model.penalty_dust
-        if excess <= noise:
+        noise = 4 * model.penalty_rounding(solution.coef) + 1e-12 * abs(least) + model.penalty_dust
+        if excess <= noise + 1e-14 * model.kink_size:
             return solution
-        if excess <= 3e3 * noise:
-            return None
+        if excess <= 3e3 * noise + 3e-11 * model.kink_size:  # unless λ fell just short of lam_max
+            solution = solver.penalized(1.2 * lam, solution)
+            return solution if solution.certificate.r - least < 1e-3 * excess else None
         lam *= 4
     return None
 

@@ -17,9 +17,8 @@ def admits_zero(model: Model) -> bool:
 
 def require_feasible(model: Model, run: Run) -> None:
     if "feasible" not in model.cache:
-        only_bounds = all(atom.built_in and matrix is None for atom, matrix in model.constraints)
         model.cache["feasible"] = (
-            only_bounds or admits_zero(model) or scaled.is_feasible(model, run)
+            model.only_bounds or admits_zero(model) or scaled.is_feasible(model, run)
         )
     if not model.cache["feasible"]:
         raise InfeasibleError(

@@ -33,9 +33,11 @@ def search(solver: "Solver", form: Form, hint: Solution, route: str) -> Solution
     def accepted(candidate: Solution) -> bool:
         return bool(certify(model, form, candidate, run))
 
-    tolerance = (1e-13 if model.penalty.built_in else 1e-11) * abs(form.value - base)
+    # The loss moves less than Ω does, so δ must be met more closely than r.
+    share = 1e-11 if not model.penalty.built_in else 1e-13 if form.kind == "r" else 1e-14
+    tolerance = share * abs(form.value - base)
     informed = 0 < hint.lam < math.inf
-    lam, growth = (hint.lam, 1.001) if informed else (0.3 * typical, 2.0)
+    lam, growth = (hint.lam, 1.001) if informed else (0.15 * model.strong_lam, 2.0)
     low = high = before = None
     last, chord_step = hint, False
     for count in range(300):
@@ -128,7 +130,10 @@ def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
             estimate = outside.lam + distance(outside) * (outside.lam - farther.lam) / (
                 distance(farther) - distance(outside)
             )
-            if min(abs(estimate - previous) * 1e4, abs(estimate - outside.lam)) <= 1e-6 * estimate:
+            # A strictly convex loss leaves no straight piece: such a chord is only rounding.
+            blurred = model.loss.strictly_convex and not direction * (outside.lam - chord) > 0
+            change = min(abs(estimate - previous) * 1e4, abs(estimate - outside.lam))
+            if blurred or change <= 1e-6 * estimate:
                 return min(estimate, inside) if direction < 0 else max(estimate, inside)
             near = estimate + 0.02 * (outside.lam - estimate)
             if direction * (chord - near) > 0 and direction * (near - inside) > 0:
@@ -138,6 +143,8 @@ def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
         trial = solver.penalized(lam, outside)
         if distance(trial) > noise:
             farther, outside = outside, trial
+        elif farther and model.loss.strictly_convex and direction * (lam - estimate) > 0:
+            return estimate  # Ω has sunk below the noise, on its way to the edge
         elif lam == chord:
             return chord
         else:

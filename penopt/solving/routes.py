@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from penopt.conic import scaled
 from penopt.model import Model
-from penopt.native import fista, interior, newton, ridge
+from penopt.native import bounded, fista, hinges, interior, newton, ridge
 from penopt.native.splitting import Splitting
 from penopt.records import Form, Solution
 from penopt.run import Run
+from penopt.solving.rounds import Guide
 
 # Enough to reveal the solution's face; the finish supplies the remaining digits.
 _FIRST_ACCURACY = 1e-6
@@ -47,14 +49,24 @@ def follow(route: str, run: Run, model: Model, form: Form, start: Solution) -> S
     return exact
 
 
-def guide(run: Run, model: Model, form: Form, start: Solution, least_lam: float) -> Solution:
+def guide_for(route: str, run: Run, model: Model, form: Form) -> Guide | None:
+    """Return the rough solver that may choose columns for a route, if there is one."""
+    if route == "newton" and (model.direct or (form.value > 0 and bounded.applies(model))):
+        return partial(_guide, run)
+    if route == "fista" and model.direct and form.kind == "lam":
+        return partial(_fista_guide, run)
+    return None
+
+
+def _guide(run: Run, model: Model, form: Form, start: Solution, least_lam: float) -> Solution:
     """Solve roughly, at a λ of at least ``least_lam``. The answer serves to choose columns."""
     if form.kind == "r":
         return newton.solve_lasso_ball(model, form.value, start, run, least_lam)
-    return newton.solve(model, max(form.value, least_lam), start, run, rough=True)
+    solve = newton.solve if model.direct else bounded.solve
+    return solve(model, max(form.value, least_lam), start, run, rough=True)
 
 
-def fista_guide(run: Run, model: Model, form: Form, start: Solution, least_lam: float) -> Solution:
+def _fista_guide(run: Run, model: Model, form: Form, start: Solution, least_lam: float) -> Solution:
     return follow("fista", run, model, Form("lam", max(form.value, least_lam)), start)
 
 
@@ -64,8 +76,12 @@ def finish(model: Model, form: Form, start: Solution, run: Run) -> Solution:
     if form.kind == "r" and ridge.applies(model):
         return ridge.solve(model, form)
     lam = form.value if form.kind == "lam" else start.lam or 0.1 * model.typical_lam
+    if lam > 0 and hinges.applies(model) and (found := hinges.solve(model, lam, start, run)):
+        return found
     if model.direct:
         return newton.solve(model, lam, start, run)
+    if lam > 0 and bounded.applies(model):
+        return bounded.solve(model, lam, start, run)
     if lam > 0 and interior.applies(model):
         return interior.solve(model, lam, run, finish=True)
     return Splitting(model, lam, run).solve(start, 0.0, finish=True)

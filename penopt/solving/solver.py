@@ -10,11 +10,12 @@ import numpy as np
 from penopt import cvx
 from penopt.certificate import certify, certify_on_columns
 from penopt.errors import InputError, NotConvergedError, UnboundedError
+from penopt.immutable import cached
 from penopt.model import Model
-from penopt.native import interior, ridge
+from penopt.native import bounded, hinges, interior, ridge
 from penopt.records import Form, Solution
 from penopt.run import OutOfTime, Run
-from penopt.solving import endpoints, existence, frontier, routes
+from penopt.solving import endpoints, existence, frontier, routes, square_root
 from penopt.solving.rounds import Rounds
 
 _LARGEST_CONIC_FALLBACK = 2_000_000  # entries; beyond it a last resort could take hours
@@ -61,6 +62,8 @@ class Solver:
         """Return a certified Tikhonov solution, by the route ``first`` if that can prove one."""
         model, form = self.model, Form("lam", lam)
         start = best = start or model.start()
+        if first == "newton" and lam > 0 and self._squared is not None:
+            start = square_root.warm_start(model, self._squared, lam, start)
         tried: list[Solution] = []
         for route in self._fallbacks(first, lam):
             solution = self._attempt(route, form, start if route != "splitting" else best, first)
@@ -85,6 +88,11 @@ class Solver:
             "Rescale the columns (standardize=True) or raise tol; the error's .fit is that answer.",
             best,
         )
+
+    @cached
+    def _squared(self) -> "Solver | None":
+        squared = square_root.squared_model(self.model)
+        return None if squared is None else self.about(squared)
 
     def _choose_columns(self, form: Form) -> None:
         """Spare a conic solver the rounds of a working set: give it the columns that are in use.
@@ -125,7 +133,7 @@ class Solver:
         if first == "newton" and lam > 0 and ridge.applies(self.model):
             wide, small = self.model.p > self.model.n, self.model.design.entries <= 20_000
             chain.insert(0 if wide or small else 2, "svd")
-        if self.model.direct or interior.applies(self.model):
+        if self.model.direct or any(own.applies(self.model) for own in (bounded, hinges, interior)):
             chain.append("splitting")
         if self.working_set.applies or self.model.design.entries <= _LARGEST_CONIC_FALLBACK:
             chain += ["CLARABEL", "SCS"]
@@ -142,11 +150,7 @@ class Solver:
                     solution = ridge.solve(model, form)
                 else:
                     inner = partial(routes.follow, route, self.run)
-                    guide = None
-                    if model.direct and route == "newton":
-                        guide = partial(routes.guide, self.run)
-                    elif model.direct and route == "fista" and form.kind == "lam":
-                        guide = partial(routes.fista_guide, self.run)
+                    guide = routes.guide_for(route, self.run, model, form)
                     solution = self._rounds.solve(inner, form, start, guide)
                 self._certify(form, solution)
         except (FloatingPointError, np.linalg.LinAlgError, NotConvergedError):

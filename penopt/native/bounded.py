@@ -1,0 +1,41 @@
+"""The elastic-net family under bounds alone, which needs no splitting."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from penopt.arrays import EPS
+from penopt.model import Model
+from penopt.native import newton
+from penopt.penalties.boxed import Boxed
+from penopt.records import Solution
+from penopt.run import Run
+
+
+def applies(model: Model) -> bool:
+    boxed = len(model.constraints) == 1 and model.only_bounds
+    return boxed and model.loss.smooth and model.penalty.built_in and bool(model.penalty.l1_l2())
+
+
+def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = False) -> Solution:
+    """Solve with the bounds inside the prox, then share the gradient out among the two terms."""
+    bounds, weights = model.constraints[0].atom, model.penalty.l1_l2()
+    assert weights is not None
+    if "boxed" not in model.cache:
+        model.cache["boxed"] = model.replaced(penalty=Boxed(model.penalty, bounds), constraints=[])
+    boxed = model.cache["boxed"]
+    boxed.scales = model.scales
+    if "gram" in vars(model):
+        boxed.gram = model.gram
+    solution = newton.solve(
+        boxed, lam, Solution(bounds.prox(start.coef), start.intercept), run, rough
+    )
+    if "gram" in vars(boxed):
+        model.gram = boxed.gram
+    solid = np.abs(solution.coef) * model.spreads > 16 * EPS * model.scales.response
+    solution = replace(solution, coef=(coef := bounds.prox(solution.coef * solid)), point=None)
+    pull, (l1, l2) = -model.evaluate(solution).gradient, weights
+    own = np.where(coef == 0, np.clip(pull, -lam * l1, lam * l1), lam * l1 * np.sign(coef))
+    own += lam * l2 * coef
+    solution.multipliers = [own, np.where(np.isinf(bounds.face(coef).curvature), pull - own, 0.0)]
+    return solution

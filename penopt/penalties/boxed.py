@@ -1,0 +1,33 @@
+"""The elastic-net family within bounds, as one penalty with a closed prox."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from penopt.arrays import Array, Values
+from penopt.face import Face
+from penopt.penalties.base import Penalty
+
+
+class Boxed(Penalty):
+    """A separable Ω(β) for β within ``bounds``. It serves native solvers, which stay inside."""
+
+    built_in = True
+
+    def __init__(self, inner: Penalty, bounds: Any) -> None:
+        self.inner, self.bounds = inner, bounds
+
+    def value(self, beta: Array) -> Values:
+        return self.inner.value(beta)
+
+    def prox(self, v: Array, step: Values) -> Array:
+        return self.bounds.prox(self.inner.prox(v, step))
+
+    def face(self, beta: Array) -> Face:
+        own = self.inner.face(beta)
+        curvature = own.curvature + self.bounds.face(beta).curvature
+        return replace(own, curvature=curvature, confine=self.bounds.prox)
+
+    def blocks(self, p: int) -> Array:
+        return np.arange(p)
