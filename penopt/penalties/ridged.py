@@ -9,6 +9,7 @@ from penopt.arrays import Array, Values
 from penopt.face import Face
 from penopt.penalties.base import Penalty, Term
 from penopt.penalties.combined import Sum
+from penopt.penalties.without_ridge import without_ridge
 
 
 def summed(first: Penalty, second: Penalty) -> Sum:
@@ -17,7 +18,7 @@ def summed(first: Penalty, second: Penalty) -> Sum:
         l1, l2 = ridge.l1_l2() or (1.0, 0.0)
         plain = ridge.built_in and not np.any(l1) and np.ndim(l2) == 0 and l2 > 0
         closed = norm.built_in and norm.provides("prox") and norm.provides("face")
-        if plain and closed and norm.degree == 1:
+        if plain and closed and without_ridge(norm) is norm:
             return Ridged(first, second, norm=norm, l2=l2)
     return Sum(first, second)
 

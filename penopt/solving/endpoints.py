@@ -55,8 +55,11 @@ def floor(solver: "Solver") -> Solution:
     if penalty.vanishes_at_zero and free and (lam := _entry_level(solver)) is not None:
         return replace(null_fit(solver), lam=lam)
     if (rest := _kinked_part(model)) is not None:
-        same = floor(solver.about(model.replaced(penalty=rest)))
-        return replace(same, multipliers=None)
+        try:  # the multipliers belong to the terms of the other penalty
+            return replace(floor(solver.about(model.replaced(penalty=rest))), multipliers=None)
+        except NotConvergedError as error:
+            error.fit = replace(error.fit, multipliers=None)
+            raise
     if penalty.vanishes_at_zero and not model.constraints:
         null = null_fit(solver)
         if (reached := _climb(solver, 0.0)) is None:

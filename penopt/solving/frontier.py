@@ -130,21 +130,23 @@ def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
             estimate = outside.lam + distance(outside) * (outside.lam - farther.lam) / (
                 distance(farther) - distance(outside)
             )
-            # A strictly convex loss leaves no straight piece: such a chord is only rounding.
-            blurred = model.loss.strictly_convex and not direction * (outside.lam - chord) > 0
-            change = min(abs(estimate - previous) * 1e4, abs(estimate - outside.lam))
-            if blurred or change <= 1e-6 * estimate:
+            # A knot may lie anywhere on the way, so even a steady estimate is approached closely.
+            way, steady = abs(estimate - outside.lam), abs(estimate - previous) <= 1e-9 * estimate
+            share = 5e-7 * estimate / way if steady and way else 0.02
+            share = max(share, 10 * noise / distance(outside))
+            possible = direction * (estimate - inside) >= -1e-6 * estimate
+            if possible and (way <= 1e-6 * estimate or share > 0.3):
                 return min(estimate, inside) if direction < 0 else max(estimate, inside)
-            near = estimate + 0.02 * (outside.lam - estimate)
-            if direction * (chord - near) > 0 and direction * (near - inside) > 0:
+            near = estimate + share * (outside.lam - estimate)
+            # A strictly convex loss leaves no straight piece, and rounding soon blurs its chords.
+            better = model.loss.strictly_convex or direction * (chord - near) > 0
+            if better and min(inside, outside.lam) < near < max(inside, outside.lam):
                 lam = near
         if not direction * (outside.lam - lam) > 1e-12 * lam:
             return outside.lam
         trial = solver.penalized(lam, outside)
         if distance(trial) > noise:
             farther, outside = outside, trial
-        elif farther and model.loss.strictly_convex and direction * (lam - estimate) > 0:
-            return estimate  # Ω has sunk below the noise, on its way to the edge
         elif lam == chord:
             return chord
         else:
