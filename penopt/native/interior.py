@@ -15,16 +15,28 @@ from penopt.records import Solution
 from penopt.run import Run
 
 _SMALLEST = 150
+_LARGEST_DENSE = 2000
 _WIDEST_BAND = 40
 
 
 def applies(model: Model) -> bool:
-    if model.direct or model.constraints or not model.loss.quadratic or model.p <= _SMALLEST:
+    """Tell whether the method is faster than splitting."""
+    long = model.p > _SMALLEST and model.design.is_sparse
+    return long and _has_form(model) and is_sparse(model.pieces[0].matrix)
+
+
+def can_rescue(model: Model) -> bool:
+    """Tell whether the system is small enough to solve where splitting lacks the digits."""
+    return _has_form(model) and model.p + np.shape(model.pieces[0].matrix)[0] <= _LARGEST_DENSE
+
+
+def _has_form(model: Model) -> bool:
+    if model.direct or model.constraints or not model.loss.quadratic:
         return False
     (atom, matrix, *_), *others = model.pieces
     weights = atom.l1_l2()
     plain = weights is not None and np.all(weights[0]) and not np.any(weights[1])
-    return bool(plain) and not others and is_sparse(matrix) and model.design.is_sparse
+    return bool(plain) and not others and matrix is not None
 
 
 def solve(model: Model, lam: float, run: Run, finish: bool) -> Solution:
@@ -81,7 +93,8 @@ class _System:
             rows = side_by_side([rows, np.ones((model.n, 1))])
             D = side_by_side([D, np.zeros((D.shape[0], 1))])
         weighted = times(rows, (model.weights + np.zeros(model.n))[:, None])
-        self.H, self.linear, self.D = (rows.T @ weighted).tocsr(), model.y @ weighted, D.tocsr()
+        self.H, self.D = sparse.csr_array(rows.T @ weighted), sparse.csr_array(D)
+        self.linear = model.y @ weighted
         self.size = len(self.linear)
         self._unit = float(self.H.diagonal().mean()) or 1.0
         # The faint diagonal keeps a singular H, or dependent rows of D, from stopping the LU.

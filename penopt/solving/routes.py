@@ -20,13 +20,15 @@ _NEWTON_ACCURACY = 1e-4  # with a gradient and a prox, the finish mends a wrong 
 
 
 def follow(route: str, run: Run, model: Model, form: Form, start: Solution) -> Solution:
-    """Solve by one route: "newton", "fista", "splitting" or the name of a CVXPY solver.
+    """Solve by one route: "newton", "fista", "splitting", "interior" or a CVXPY solver.
 
     The result solves the Tikhonov problem at its own λ. For the other forms that λ may be an
     estimate, which the search along the frontier then corrects.
     """
     if route == "splitting":
         return Splitting(model, form.value, run).solve(start, 0.0, finish=True)
+    if route == "interior":
+        return interior.solve(model, form.value, run, finish=True)
     if route == "newton" or (route == "fista" and not model.direct):
         return finish(model, form, start, run)
     if route == "fista":

@@ -129,13 +129,15 @@ class Solver:
         return solution
 
     def _fallbacks(self, first: str, lam: float) -> list[str]:
-        chain = [first, "newton"]
-        if first == "newton" and lam > 0 and ridge.applies(self.model):
-            wide, small = self.model.p > self.model.n, self.model.design.entries <= 20_000
+        chain, model = [first, "newton"], self.model
+        if first == "newton" and lam > 0 and ridge.applies(model):
+            wide, small = model.p > model.n, model.design.entries <= 20_000
             chain.insert(0 if wide or small else 2, "svd")
-        if self.model.direct or any(own.applies(self.model) for own in (bounded, hinges, interior)):
+        if model.direct or any(route.applies(model) for route in (bounded, hinges, interior)):
             chain.append("splitting")
-        if self.working_set.applies or self.model.design.entries <= _LARGEST_CONIC_FALLBACK:
+        if lam > 0 and interior.can_rescue(model) and not interior.applies(model):
+            chain.append("interior")
+        if self.working_set.applies or model.design.entries <= _LARGEST_CONIC_FALLBACK:
             chain += ["CLARABEL", "SCS"]
         return list(dict.fromkeys(chain))
 
