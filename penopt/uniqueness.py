@@ -37,10 +37,12 @@ def is_unique(model: Model, form: Form, solution: Solution) -> bool | None:
         if model.loss.strictly_convex and model.penalty.built_in and free_floor:
             return _has_full_rank(model, model.null_space)
         pieces, multipliers = [], []
-    known = bool(pieces)
+    # Where only β = 0 is feasible, the intercept alone is in question.
+    pinned = form == Form("r", 0.0) and model.penalty.built_in and not model.null_space.size
+    known = bool(pieces) or pinned
 
     # Directions d = (coefficients, intercept) must satisfy fixed·d = 0 and one_sided·d ≥ 0.
-    free = np.ones(model.p, dtype=bool)
+    free = np.full(model.p, not pinned)
     fixed, one_sided, subgradient = [], [], np.zeros(model.p)
     for piece, u in zip(pieces, multipliers, strict=True):
         strength = lam if piece.penalized else 1.0

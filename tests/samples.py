@@ -45,6 +45,10 @@ PENALTIES = {
         2 * po.Slope(RANKED) + po.Ridge(),
         lambda b: 2 * _sorted_l1(b) + cp.sum_squares(b) / 2,
     ),
+    "sum of norms": (
+        po.Slope(RANKED) + 2 * po.LInf(),
+        lambda b: _sorted_l1(b) + 2 * cp.max(cp.abs(b)),
+    ),
     "custom": (
         po.Custom(lambda b: cp.norm1(b) + cp.norm2(b)),
         lambda b: cp.norm1(b) + cp.norm2(b),

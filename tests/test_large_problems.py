@@ -198,3 +198,19 @@ def test_ctrl_c_ends_a_clarabel_solve_at_its_next_iteration(monkeypatch):
         po.Problem(*data(40, 30)).solve(lam=0.1, solver="clarabel")
     assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
     assert iterations in ([0], [1])
+
+
+def test_a_column_left_out_by_mistake_fails_the_certificate(monkeypatch):
+    X, y = data(80, 400)
+    violators = Rounds._violators
+
+    def overlooking(*given):
+        entering = violators(*given)
+        return entering[entering != best]
+
+    problem = po.Problem(X, y)
+    lam = 0.3 * problem.lam_max
+    best = np.abs(problem.solve(lam=lam).coef).argmax()
+    monkeypatch.setattr(Rounds, "_violators", overlooking)
+    with pytest.raises(po.NotConvergedError):
+        problem.solve(lam=lam)

@@ -7,7 +7,7 @@ float64 for second differences.
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, is_sparse, side_by_side, times
+from penopt.arrays import EPS, Array, Matrix, is_sparse, side_by_side, times
 from penopt.linalg import Solve, require_little_fill, sparse_lu
 from penopt.model import Model
 from penopt.native import central_path
@@ -27,7 +27,8 @@ def applies(model: Model) -> bool:
 
 def can_rescue(model: Model) -> bool:
     """Tell whether the system is small enough to solve where splitting lacks the digits."""
-    return _has_form(model) and model.p + np.shape(model.pieces[0].matrix)[0] <= _LARGEST_DENSE
+    D: Matrix = model.pieces[0].matrix
+    return _has_form(model) and sum(D.shape) <= _LARGEST_DENSE
 
 
 def _has_form(model: Model) -> bool:

@@ -11,6 +11,7 @@ from penopt.penalties.base import Penalty, show
 from penopt.validation import require_length, weight_vector
 
 _SHORTEST_SIFTED = 1000
+_MOST_PAIRS = 1_000_000
 
 
 class Slope(Penalty):
@@ -41,6 +42,25 @@ class Slope(Penalty):
         import cvxpy as cp
 
         return cp.dotsort(cp.abs(beta), self.ranked(beta.size))
+
+    def in_units(self, beta: Expression, units: Array) -> Expression:
+        """State the dual of the assignment problem. CVXPY's dotsort needs p³ bytes to compile."""
+        import cvxpy as cp
+
+        weights, counts = np.unique(self.ranked(p := beta.size), return_counts=True)
+        if p * len(weights) > _MOST_PAIRS:
+            raise InputError(
+                f"SLOPE's CVXPY model would have {p * len(weights):,} constraints, one for each "
+                f"column and distinct weight; the limit is {_MOST_PAIRS:,}. Use solver='auto' or "
+                "'fista', which solve it natively."
+            )
+        columns, ranks = np.divmod(np.arange(p * len(weights)), len(weights))
+        sizes, own, shared = cp.Variable(p), cp.Variable(p, nonneg=True), cp.Variable(len(weights))
+        rules = [
+            cp.abs(cp.multiply(units / units.max(), beta)) <= sizes,
+            cp.multiply(weights[ranks], sizes[columns]) <= own[columns] + shared[ranks],
+        ]
+        return units.max() * (cp.sum(own) + counts @ shared), rules
 
     def value(self, beta: Array) -> Values:
         return _descending(beta).dot(self.ranked(len(beta)))
@@ -113,7 +133,7 @@ class LInf(Slope):
     def formula(self, beta: str) -> str:
         return f"max |{beta}|"
 
-    __repr__ = Penalty.__repr__
+    __repr__, in_units = Penalty.__repr__, Penalty.in_units
 
 
 def _contenders(sizes: Array, thresholds: Array) -> Array:

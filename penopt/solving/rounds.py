@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,16 @@ _LARGEST_ROUGH_GRAM = 1200  # beyond it, rough solves by products cost less than
 _STAGE_LIMIT = 14  # a bound on Ω may be slack, and then no λ would end the stages
 
 
+@dataclass
+class _Pace:
+    """How far the rounds of one solve have come."""
+
+    rounds: int = 0
+    calm_rounds: int = 0  # with few objections
+    stages: int = 0
+    stage: float = math.inf  # the latest λ on the way down
+
+
 class Rounds:
     """Grows one working set, which carries over from one strength to the next within a run."""
 
@@ -44,31 +54,11 @@ class Rounds:
             self.latest = inner(model, form, start)
             return self.latest
         solution = replace(start)  # so that its gradient is freed after the first round
-        entering, first = self._begin(form, solution), True
+        entering, pace = self._begin(form, solution), _Pace()
         target = form.value if form.kind == "lam" else 0.0
-        stage, stages, calm_rounds = math.inf, 0, 0
         while True:
             self._run.check_time()
-            least_lam = 0.0
-            if guide is not None and (target or stages < _STAGE_LIMIT):
-                stage = self._stage(solution, entering, stage)
-                least_lam = stage if target < stage < math.inf else 0.0
-            support = int(np.count_nonzero(solution.coef))
-            many, large = self._objections > max(10, support // 16), support > LARGEST_EAGER_GRAM
-            stages, calm_rounds = stages + bool(least_lam), calm_rounds + (not many)
-            # While columns still object, an exact solve would be wasted. Rough solves need not
-            # make progress, so their number is limited.
-            arriving = many or (large and self._objections and calm_rounds < 4)
-            hurry = arriving and self._prunings < 20 and not self._pass_dominates(len(entering))
-            rough = guide is not None and bool(least_lam or hurry)
-            costly = large and not rough and not columns.holds_gram
-            if many or costly:
-                self._prune(solution)
-            if costly and not first:  # a column found later would repeat the solve
-                entering = self._violators(solution, 0.95 * solution.lam)
-            size = len(columns.index) + len(entering)
-            columns.include(entering, extend_gram=not rough or size < _LARGEST_ROUGH_GRAM)
-
+            rough, least_lam = self._prepare(solution, entering, target, pace, guide is not None)
             assert columns.part is not None
             if guide is not None and rough:
                 narrow = guide(columns.part, form, columns.narrow(solution), least_lam)
@@ -78,13 +68,39 @@ class Rounds:
                 columns.applies = False  # perhaps these columns cannot meet the constraints
                 return self.solve(inner, form, start)
             self.latest = solution = columns.widen(narrow)
-            first = False
             staged = 0 < least_lam == solution.lam
             entering = self._violators(solution, target or solution.lam * (0.3 if staged else 1.0))
             saturated = form.kind != "lam" and solution.lam == 0 and len(columns.index) >= model.n
             finished = not staged and (solution.converged or not rough)
             if finished and (saturated or not entering.size):
                 return solution
+
+    def _prepare(
+        self, solution: Solution, entering: Array, target: float, pace: _Pace, guided: bool
+    ) -> tuple[bool, float]:
+        """Set the next round's columns. Return whether it is rough, and its least λ if any."""
+        columns, least_lam = self.columns, 0.0
+        if guided and (target or pace.stages < _STAGE_LIMIT):
+            pace.stage = self._stage(solution, entering, pace.stage)
+            least_lam = pace.stage if target < pace.stage < math.inf else 0.0
+        support = int(np.count_nonzero(solution.coef))
+        many, large = self._objections > max(10, support // 16), support > LARGEST_EAGER_GRAM
+        pace.rounds += 1
+        pace.stages += bool(least_lam)
+        pace.calm_rounds += not many
+        # While columns still object, an exact solve would be wasted. Rough solves need not
+        # make progress, so their number is limited.
+        arriving = many or (large and self._objections and pace.calm_rounds < 4)
+        hurry = arriving and self._prunings < 20 and not self._pass_dominates(len(entering))
+        rough = guided and bool(least_lam or hurry)
+        costly = large and not rough and not columns.holds_gram
+        if many or costly:
+            self._prune(solution)
+        if costly and pace.rounds > 1:  # a column found later would repeat the solve
+            entering = self._violators(solution, 0.95 * solution.lam)
+        size = len(columns.index) + len(entering)
+        columns.include(entering, extend_gram=not rough or size < _LARGEST_ROUGH_GRAM)
+        return rough, least_lam
 
     def _begin(self, form: Form, start: Solution) -> Array:
         """Include the columns that no solve can do without, and return the first to enter."""
