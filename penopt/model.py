@@ -314,7 +314,8 @@ class Model:
         Small errors in the coefficients show in Ω at this rate. With no kink it is the typical Ω.
         """
         near, nearer = (self._least_variation(share) / share for share in (1e-10, 1e-11))
-        return min(nearer, self.typical_penalty) if nearer > 0.5 * near else self.typical_penalty
+        linear = abs(nearer - near) < 0.1 * near
+        return min(nearer, self.typical_penalty) if linear else self.typical_penalty
 
     @property
     def penalty_dust(self) -> float:

@@ -87,3 +87,28 @@ def test_only_zero_is_feasible_at_r_zero():
     X = np.random.default_rng(0).normal(size=(9, P))
     problem = po.Problem(X, X[:, 0], loss=po.SquareRoot(), constraints=po.Bounds(0))
     assert problem.solve(r=0).unique
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1.0])
+def test_a_penalty_with_a_domain_gives_no_wrong_lam_max(scale):
+    X = np.random.default_rng(0).normal(size=(30, 6))
+    y = scale * (X[:, 0] - X[:, 1])
+    expected = (X.T @ (y - y.mean())).max() / 30
+    apart = po.Problem(X, y, po.Custom(cp.norm1), constraints=po.Bounds(0))
+    assert apart.lam_max == pytest.approx(expected, rel=1e-6)
+    try:
+        found = po.Problem(X, y, po.Custom(lambda b: (cp.sum(b), [b >= 0]))).lam_max
+    except po.NotConvergedError:
+        return
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("scale", [1e-5, 1e-3, 1.0, 1e3])
+def test_a_penalty_that_is_least_away_from_zero(scale, seed):
+    X = np.random.default_rng(seed).normal(size=(30, 6))
+    y = scale * (X[:, 0] - X[:, 1])
+    errors = X.sum(axis=1) - y
+    expected = np.abs(X.T @ (errors - errors.mean())).max() / 30
+    problem = po.Problem(X, y, po.Custom(lambda b: cp.norm1(b - 1)))
+    assert problem.lam_max == pytest.approx(expected, rel=1e-6)

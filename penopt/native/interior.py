@@ -27,8 +27,10 @@ def applies(model: Model) -> bool:
 
 def can_rescue(model: Model) -> bool:
     """Tell whether the system is small enough to solve where splitting lacks the digits."""
+    if not _has_form(model):
+        return False
     D: Matrix = model.pieces[0].matrix
-    return _has_form(model) and sum(D.shape) <= _LARGEST_DENSE
+    return sum(D.shape) <= _LARGEST_DENSE
 
 
 def _has_form(model: Model) -> bool:

@@ -126,6 +126,11 @@ def least_penalty(solver: "Solver") -> tuple[float, Array]:
         return 0.0, np.zeros(model.p)
     point = _settle(solver, np.zeros(model.p))
     value = float(model.penalty.value(point))
+    if not math.isfinite(value):
+        raise NotConvergedError(
+            "The penalty is least on the edge of its own domain, where rounding makes it "
+            "infinite. Move its constraints on beta into Problem(constraints=...)."
+        )
     vanishes = abs(value) <= 1e-12 * model.typical_penalty
     return 0.0 if vanishes else value, point
 
@@ -220,10 +225,10 @@ def _climb(solver: "Solver", least: float) -> Solution | None:
     for _ in range(40):
         solution = solver.penalized(lam, solution)
         excess = solution.certificate.r - least
-        noise = 4 * model.penalty_rounding(solution.coef) + 1e-12 * abs(least) + model.penalty_dust
-        if excess <= noise + 1e-14 * model.kink_size:
+        noise = frontier.penalty_noise(model, solution) + 1e-12 * model.kink_size
+        if excess <= noise:
             return solution
-        if excess <= 3e3 * noise + 3e-11 * model.kink_size:  # unless λ fell just short of lam_max
+        if excess <= 3e3 * noise:  # unless λ fell just short of lam_max
             solution = solver.penalized(1.2 * lam, solution)
             return solution if solution.certificate.r - least < 1e-3 * excess else None
         lam *= 4

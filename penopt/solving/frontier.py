@@ -99,7 +99,7 @@ def search(solver: "Solver", form: Form, hint: Solution, route: str) -> Solution
 def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
     """Return the least (−1) or greatest (+1) λ at which a solution stays optimal."""
     model, origin = solver.model, anchor.certificate
-    noise = 8 * model.penalty_rounding(anchor.coef) + 1e-12 * abs(origin.r) + model.penalty_dust
+    noise = penalty_noise(model, anchor)
 
     def distance(solution: Solution) -> float:
         return direction * (origin.r - solution.certificate.r)
@@ -152,6 +152,14 @@ def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
         else:
             inside, farther = lam, None
     raise solver.failure(Form("r", origin.r), outside)
+
+
+def penalty_noise(model: Model, solution: Solution) -> float:
+    """Return how far Ω may differ between two solves whose exact solution is the same."""
+    # Ω may be small far from 0, where the coefficients' own rounding is large.
+    value, at_zero = solution.certificate.r, float(model.penalty.value(0 * solution.coef))
+    size = abs(value) + (abs(at_zero) if math.isfinite(at_zero) else 0.0)
+    return 8 * model.penalty_rounding(solution.coef) + 1e-12 * size + model.penalty_dust
 
 
 def _chord(first: Solution, second: Solution) -> float:

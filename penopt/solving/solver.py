@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -65,7 +66,11 @@ class Solver:
         if first == "newton" and lam > 0 and self._squared is not None:
             start = square_root.warm_start(model, self._squared, lam, start)
         tried: list[Solution] = []
+        taken = set()
         for route in self._fallbacks(first, lam):
+            if route in taken:
+                continue
+            taken.add(route)
             solution = self._attempt(route, form, start if route != "splitting" else best, first)
             if solution is None:
                 continue
@@ -128,18 +133,21 @@ class Solver:
             return replace(solution, route=label)
         return solution
 
-    def _fallbacks(self, first: str, lam: float) -> list[str]:
-        chain, model = [first, "newton"], self.model
-        if first == "newton" and lam > 0 and ridge.applies(model):
-            wide, small = model.p > model.n, model.design.entries <= 20_000
-            chain.insert(0 if wide or small else 2, "svd")
+    def _fallbacks(self, first: str, lam: float) -> Iterator[str]:
+        """Yield the routes to try, in order; one may come twice."""
+        model = self.model
+        closed = first == "newton" and lam > 0 and ridge.applies(model)
+        if closed and (model.p > model.n or model.design.entries <= 20_000):
+            yield "svd"
+        yield from (first, "newton")
+        if closed:
+            yield "svd"
         if model.direct or any(route.applies(model) for route in (bounded, hinges, interior)):
-            chain.append("splitting")
+            yield "splitting"
         if lam > 0 and interior.can_rescue(model) and not interior.applies(model):
-            chain.append("interior")
+            yield "interior"
         if self.working_set.applies or model.design.entries <= _LARGEST_CONIC_FALLBACK:
-            chain += ["CLARABEL", "SCS"]
-        return list(dict.fromkeys(chain))
+            yield from ("CLARABEL", "SCS")
 
     def _attempt(self, route: str, form: Form, start: Solution, asked: str) -> Solution | None:
         """Follow one route and judge its answer; return None if it broke down."""
