@@ -112,3 +112,13 @@ def test_a_penalty_that_is_least_away_from_zero(scale, seed):
     expected = np.abs(X.T @ (errors - errors.mean())).max() / 30
     problem = po.Problem(X, y, po.Custom(lambda b: cp.norm1(b - 1)))
     assert problem.lam_max == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("ridge", [po.Ridge(), po.GeneralizedRidge(np.eye(P)), po.Lq(1.5)])
+def test_a_smooth_term_does_not_move_lam_max_however_large_y_is(ridge):
+    rng, d = np.random.default_rng(0), cp.Variable(P)
+    X, y = rng.normal(size=(31, P)), 1e10 * rng.normal(size=31)
+    slope = loss_and_slope("squared", X, y, d)[1]
+    expected = steepest_fall(slope, [groups(d, OVERLAPPING) <= 1], 1e10)
+    found = po.Problem(X, y, po.GroupLasso(OVERLAPPING) + ridge).lam_max
+    assert found == pytest.approx(expected, rel=1e-6)

@@ -6,6 +6,7 @@ exact finish is then Newton's method on the optimality conditions in x and the m
 """
 
 import contextlib
+from functools import partial
 
 import numpy as np
 
@@ -103,7 +104,8 @@ class Splitting:
         if (loss.smooth and not loss.quadratic) or not kinked.applies(self.blocks):
             return None
         smooth = self._loss_curvature(0 * self.metric)
-        system = kinked.Kinked(self.blocks, smooth, self._stationarity, self.metric)
+        stationarity = partial(self._stationarity, rough=True)
+        system = kinked.Kinked(self.blocks, smooth, stationarity, self.metric)
         with contextlib.suppress(np.linalg.LinAlgError):
             x, u = system.solve(self.model.scales.loss, self.run)
             # The error is relative to x, which an unstable step may have blown up.
@@ -123,7 +125,8 @@ class Splitting:
             for block, image, own in zip(self.blocks, images, u, strict=True):
                 nearest.append(block.nearest(image, own, sigma))
                 updated.append(own + (image - nearest[-1]) * (sigma / block.step))
-            return self._stationarity(x, updated) + anchor * (x - centre), images, nearest, updated
+            gradient = self._stationarity(x, updated, rough=tolerance > 1e-10)
+            return gradient + anchor * (x - centre), images, nearest, updated
 
         gradient, images, nearest, updated = state(x)
         count = 0
@@ -194,19 +197,23 @@ class Splitting:
                 break
         return best
 
-    def _stationarity(self, x: Array, u: list[Array]) -> Array:
-        total = self._loss_gradient(x)
+    def _stationarity(self, x: Array, u: list[Array], rough: bool = False) -> Array:
+        total = self._loss_gradient(x, rough)
         for block, own in zip(self.blocks, u, strict=True):
             total += block.transposed @ own
         return total
 
-    def _loss_gradient(self, x: Array) -> Array:
-        model = self.model
-        if self._gram is not None:
+    def _loss_gradient(self, x: Array, rough: bool) -> Array:
+        """The Gram matrix is faster than the data, but has lost digits that the finish needs."""
+        model, coef = self.model, x[: self.model.p]
+        if rough and self._gram is not None:
             return self._gram @ x - np.append(model.correlations, [0.0] * model.intercept)
         if not model.loss.smooth:
             return np.zeros(len(x))
-        return model.loss.gradient(model.y, self._design @ x, model.weights) @ self._design
+        eta = model.design.predict(coef) + (x[model.p :].sum() + self._means @ coef)
+        theta = model.loss.gradient(model.y, eta, model.weights)
+        gradient = model.design.correlate(theta) + theta.sum() * self._means
+        return np.append(gradient, [theta.sum()] * model.intercept)
 
     @cached
     def _design(self) -> Matrix:
