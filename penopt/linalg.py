@@ -176,8 +176,10 @@ def sparse_lu(matrix: Matrix, **options: Any) -> Solve:
 
 def _fills_in(matrix: Matrix) -> bool:
     """Guess whether a factor would be nearly full: many entries are far from the diagonal."""
-    (rows, columns), size = matrix.tocoo().coords, matrix.shape[0]
-    return size <= _LARGEST_FILLED and np.count_nonzero(rows - columns > size // 8) > 4 * size
+    if (size := matrix.shape[0]) > _LARGEST_FILLED:
+        return False
+    rows, columns = matrix.tocoo().coords
+    return bool(np.count_nonzero(rows - columns > size // 8) > 4 * size)
 
 
 def require_little_fill(matrix: Matrix) -> None:

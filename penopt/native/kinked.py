@@ -41,7 +41,7 @@ class Kinked:
     ) -> None:
         self._blocks, self._smooth, self._stationarity = blocks, smooth, stationarity
         self._anchor, self.size = _DAMPING * metric, len(metric)
-        self._ends = np.cumsum([block.matrix.shape[0] for block in blocks]).tolist()
+        self._cuts = np.cumsum([block.matrix.shape[0] for block in blocks])[:-1]
         terms: list[Any] = [block.kinks for block in blocks]
         self._centre, left, right, self._bend = np.hstack(terms)
         self._live = left < right
@@ -81,4 +81,4 @@ class Kinked:
     def _by_block(self, at_kinks: Array, totals: Array) -> list[Array]:
         """Add values for the rows that have a kink to ``totals``, and cut those into blocks."""
         totals[self._live] += at_kinks
-        return [totals[start:end] for start, end in zip([0, *self._ends], self._ends, strict=False)]
+        return np.split(totals, self._cuts)

@@ -66,15 +66,16 @@ class Splitting:
     def solve(self, start: Solution, accuracy: float, finish: bool) -> Solution:
         """Iterate to a relative KKT residual of ``accuracy``, or with ``finish`` to rounding."""
         x, u = self._unpack(start)
-        best = (self._error(x, u), x, u)
-        warm = start.multipliers is not None
+        error = self._error(x, u)
+        best, warm = (error, x, u), start.multipliers is not None
         goal = accuracy if not finish else 20 * EPS if self._exact else 1e-12
         if finish and warm and best[0] > goal:
             best = self._finish(x, u, 100.0)
         if finish and best[0] > goal and (inside := self._from_inside()) is not None:
-            (x, u), best, warm = inside, self._finish(*inside, 100.0), True
+            error, x, u = inside
+            best, warm = self._finish(x, u, 100.0), True
         sigma, top = (100.0 if warm else 1.0), 1e11 if self._exact else 1e4
-        error, apart, stalls = self._error(x, u) if best[0] > goal else 0.0, np.inf, 0
+        apart, stalls = np.inf, 0
         for count in range(100):
             if finish and best[0] > goal and error < 1e-3 and (count or not warm):
                 best = min(best, self._finish(x, u, sigma), key=lambda state: state[0])
@@ -98,8 +99,8 @@ class Splitting:
         solution.converged = best[0] <= max(accuracy, 1e-11)
         return solution
 
-    def _from_inside(self) -> tuple[Array, list[Array]] | None:
-        """Return the end of a central path, if the problem has one and it led close enough."""
+    def _from_inside(self) -> tuple[float, Array, list[Array]] | None:
+        """Return the error, x and u at the end of a central path, if one leads close enough."""
         loss = self.model.loss
         if (loss.smooth and not loss.quadratic) or not kinked.applies(self.blocks):
             return None
@@ -109,8 +110,8 @@ class Splitting:
         with contextlib.suppress(np.linalg.LinAlgError):
             x, u = system.solve(self.model.scales.loss, self.run)
             # The error is relative to x, which an unstable step may have blown up.
-            if self._error(x, u) * (self._sizes_at(x)[0] / self.sizes[0]) < 1e-4:
-                return x, u
+            if (error := self._error(x, u)) * (self._sizes_at(x)[0] / self.sizes[0]) < 1e-4:
+                return error, x, u
         return None
 
     def _minimize(
