@@ -3,21 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from penopt.certificate import Certificate
-from penopt.constraints import Bounds, LinearConstraint
-from penopt.correspondence import Interval
-from penopt.crosscheck import Report
-from penopt.errors import (
+from penopt.analysis.correspondence import Interval
+from penopt.analysis.crosscheck import Report
+from penopt.analysis.textbook import fista
+from penopt.base.errors import (
     InfeasibleError,
     InputError,
     NotConvergedError,
     PenoptError,
     UnboundedError,
 )
-from penopt.face import Face
-from penopt.leastsquares import least_squares
+from penopt.base.face import Face
+from penopt.certify.certificate import Certificate
+from penopt.constraints import Bounds, LinearConstraint
+from penopt.linalg.leastsquares import least_squares
 from penopt.losses import Huber, Logistic, Loss, Poisson, Quantile, Squared, SquareRoot
-from penopt.path import Path
 from penopt.penalties import (
     Custom,
     ElasticNet,
@@ -35,16 +35,16 @@ from penopt.penalties import (
     TrendFilter,
 )
 from penopt.problem import Problem
-from penopt.results import Fit
-from penopt.textbook import fista
+from penopt.results.fit import Fit
+from penopt.results.path import Path
 
 if TYPE_CHECKING:
-    from penopt.diagnostics import collinearity, ridge_spectrum
+    from penopt.analysis.diagnostics import collinearity, ridge_spectrum
+    from penopt.distributed.compression import compress
     from penopt.fixtures import export, load_fixture
     from penopt.generalized import generalized_regression
     from penopt.penalties.l0 import L0
     from penopt.selection import CrossValidation, WalkForward
-    from penopt.tall import compress
 
 __version__ = "0.1.0"
 
@@ -100,12 +100,12 @@ __all__ = [
 # Loaded on first use, to keep a fresh process quick.
 _LAZY = {
     "generalized_regression": "generalized",
-    "collinearity": "diagnostics",
-    "ridge_spectrum": "diagnostics",
+    "collinearity": "analysis.diagnostics",
+    "ridge_spectrum": "analysis.diagnostics",
     "WalkForward": "selection",
     "CrossValidation": "selection",
     "L0": "penalties.l0",
-    "compress": "tall",
+    "compress": "distributed.compression",
     "export": "fixtures",
     "load_fixture": "fixtures",
 }

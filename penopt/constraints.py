@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from penopt import cvx
-from penopt.arrays import Array, Expression, Matrix, Values, is_sparse, pick, times
-from penopt.errors import ImpossibleLimit, InputError
-from penopt.expression import require_convex
-from penopt.face import Face
-from penopt.immutable import Immutable
+from penopt.base.arrays import Array, Expression, Matrix, Values, is_sparse, pick, times
+from penopt.base.errors import ImpossibleLimit, InputError
+from penopt.base.face import Face
+from penopt.base.immutable import Immutable
+from penopt.base.validation import finite_matrix, read_only, real_array, require_length
+from penopt.expressions import cvx
+from penopt.expressions.programs import require_convex
 from penopt.penalties.base import Term, show
-from penopt.validation import finite_matrix, read_only, real_array, require_length
 
 
 class Bounds(Immutable):

@@ -9,14 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, dense
-from penopt.constraints import Bounds
-from penopt.data import Data
-from penopt.errors import InputError
-from penopt.losses import Logistic, Loss, Poisson, Squared
-from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
-from penopt.problem import Problem
-from penopt.validation import (
+from penopt.base.arrays import Array, dense
+from penopt.base.errors import InputError
+from penopt.base.validation import (
     finite_vector,
     number,
     real_array,
@@ -24,6 +19,11 @@ from penopt.validation import (
     require_length,
     weight_vector,
 )
+from penopt.constraints import Bounds
+from penopt.losses import Logistic, Loss, Poisson, Squared
+from penopt.model.data import Data
+from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
+from penopt.problem import Problem
 
 __all__ = [
     "glmnet",

@@ -4,25 +4,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from penopt import crosscheck, path
-from penopt.certificate import Certificate
+from penopt.analysis import crosscheck
+from penopt.analysis.correspondence import Interval
+from penopt.analysis.methods import Methods, Options
+from penopt.base.display import Displayed
+from penopt.base.errors import InputError
+from penopt.base.immutable import Immutable
+from penopt.base.run import DEFAULT_TOLERANCE
+from penopt.base.validation import count, finite_vector, flag, positive
+from penopt.certify.certificate import Certificate
 from penopt.conic import plain
 from penopt.constraints import read_constraints
-from penopt.coordinates import Coordinates
-from penopt.correspondence import Interval
-from penopt.data import Data
-from penopt.describe import describe
-from penopt.display import Displayed
-from penopt.errors import InputError
-from penopt.immutable import Immutable
-from penopt.losses import Loss, Squared
-from penopt.methods import Methods, Options
-from penopt.path import Path
+from penopt.losses import Logistic, Loss, Squared
+from penopt.model.coordinates import Coordinates
+from penopt.model.data import Data
+from penopt.model.describe import describe
+from penopt.model.records import Form
 from penopt.penalties import Lasso, Penalty
-from penopt.records import Form
-from penopt.results import Fit
-from penopt.run import DEFAULT_TOLERANCE
-from penopt.validation import count, finite_vector, flag, positive
+from penopt.results.fit import Fit
+from penopt.results.path import Path
+from penopt.solving import path
 
 if TYPE_CHECKING:
     from penopt.selection import CrossValidation
@@ -75,7 +76,7 @@ class Problem(Immutable, Displayed):
         self.intercept = flag(intercept, "intercept")
         self.standardize = flag(standardize, "standardize")
         self.constraints = read_constraints(constraints)
-        self.data = Data(X, y, sample_weight)
+        self.data = Data(X, y, sample_weight, binary=isinstance(self.loss, Logistic))
         self.loss.check_response(self.data.y)
         self.penalty.check_size(self.data.p)
         self.coordinates = Coordinates(

@@ -5,15 +5,15 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_expit, softmax
 
-from penopt.arrays import Array
-from penopt.errors import InputError
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError
+from penopt.base.run import DEFAULT_TOLERANCE
+from penopt.base.validation import feature_names, real_matrix, weight_vector
 from penopt.losses import Logistic, Loss, Squared
 from penopt.penalties import Penalty
 from penopt.problem import Problem
-from penopt.results import Fit, in_order
-from penopt.run import DEFAULT_TOLERANCE
+from penopt.results.fit import Fit, in_order
 from penopt.selection import read_splits
-from penopt.validation import feature_names, real_matrix, weight_vector
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

@@ -17,8 +17,8 @@ from sklearn import linear_model
 
 import penopt as po
 from penopt import conventions
+from penopt.analysis.crosscheck import Report
 from penopt.cli import main
-from penopt.crosscheck import Report
 
 ROOT = Path(__file__).parent.parent
 DATA = "examples/diabetes.csv --target progression"

@@ -5,8 +5,8 @@ import pytest
 from samples import regression
 
 import penopt as po
+from penopt.analysis.crosscheck import legs
 from penopt.conic import scaled
-from penopt.crosscheck import legs
 
 
 class OffByATenthOfAPercent(po.Lasso):

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import penopt as po
-from penopt.display import Displayed
+from penopt.base.display import Displayed
 
 COLUMNS = {"a": [1.5, -2.0, 0.25, 4.0, 3.0], "b": [3, 1, 4, 1, 5], "c": [True, False] * 2 + [True]}
 X, Y = np.array(list(COLUMNS.values())).T, [2.0, -1.0, 4.0, 3.0, 9.0]

@@ -183,5 +183,5 @@ def test_a_simulation_study_on_a_cluster(client):
 
 
 def test_importing_penopt_does_not_import_dask():
-    code = "import penopt.tall, sys; sys.exit('dask' in sys.modules)"
+    code = "import penopt.distributed.compression, sys; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -7,11 +7,11 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from penopt import strict_json
+from penopt.base import strict_json
+from penopt.base.errors import NotConvergedError, PenoptError
 from penopt.cli import commands
 from penopt.cli.arguments import parse
 from penopt.cli.commands import Outcome, Status
-from penopt.errors import NotConvergedError, PenoptError
 
 __all__ = ["main"]
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import penopt as po
-from penopt import strict_json
+from penopt.base import strict_json
+from penopt.base.errors import InputError
+from penopt.base.tables import text_table
 from penopt.cli.problems import build_problem
 from penopt.cli.reading import Request, Table, read_table
 from penopt.cli.reading.table import listing
-from penopt.errors import InputError
-from penopt.results import labels
-from penopt.tables import text_table
+from penopt.results.fit import labels
 
 _WIDEST_PATH = 12  # coefficients in the text table of a path
 

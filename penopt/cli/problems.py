@@ -11,10 +11,10 @@ from typing import Any
 
 import penopt as po
 from penopt import conventions
+from penopt.base.errors import InputError
+from penopt.base.validation import number
 from penopt.cli.reading import Table
 from penopt.cli.reading.table import find_column
-from penopt.errors import InputError
-from penopt.validation import number
 
 PENALTIES: dict[str, Callable[..., po.Penalty]] = {
     "lasso": lambda penalty_weights=None: po.Lasso(penalty_weights),

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from penopt import cvx
-from penopt.arrays import Array, Expression
+from penopt.base.arrays import Array, Expression
 from penopt.constraints import Bounds, LinearConstraint
-from penopt.data import Data
-from penopt.expression import split_model
+from penopt.expressions import cvx
+from penopt.expressions.programs import split_model
 from penopt.losses import Loss
+from penopt.model.data import Data
+from penopt.model.records import Form
 from penopt.penalties import Penalty
-from penopt.records import Form
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from penopt import cvx
-from penopt.arrays import Array, Expression, column, times
-from penopt.design import Design
-from penopt.errors import InputError
-from penopt.expression import split_model
-from penopt.model import Model
+from penopt.base.arrays import Array, Expression, column, times
+from penopt.base.errors import InputError
+from penopt.base.run import Run
+from penopt.designs.design import Design
+from penopt.expressions import cvx
+from penopt.expressions.programs import split_model
+from penopt.model.model import Model
+from penopt.model.principal_axes import row_axes
+from penopt.model.records import Form, Solution
 from penopt.penalties import Ridge
-from penopt.principal_axes import row_axes
-from penopt.records import Form, Solution
-from penopt.run import Run
 
 # CVXPY and a solver's factorization need a few hundred bytes for each entry of the model.
 LARGEST_MODEL = 20_000_000

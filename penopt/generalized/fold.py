@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from penopt.arrays import EPS, Array
+from penopt.base.arrays import EPS, Array
 from penopt.generalized.objective import Objective
 from penopt.penalties import Lasso
 from penopt.problem import Problem

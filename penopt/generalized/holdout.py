@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.data import Data
+from penopt.base.arrays import Array
+from penopt.base.progress import with_progress
+from penopt.base.tables import data_frame
 from penopt.generalized.inner import minimize
 from penopt.generalized.objective import Objective
-from penopt.progress import with_progress
-from penopt.tables import data_frame
+from penopt.model.data import Data
 
 # Coefficients can grow without limit as α nears α*, so the search stops this far from 1 to α*.
 _REACH = 0.95

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.errors import NotConvergedError
+from penopt.base.arrays import Array
+from penopt.base.errors import NotConvergedError
 from penopt.generalized import signs
 from penopt.generalized.fold import Fold
 from penopt.generalized.objective import Objective, penalty_value, triangular_factor

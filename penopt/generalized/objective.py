@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penopt.arrays import Array, dense
-from penopt.data import Data
-from penopt.design import Design
-from penopt.errors import InputError, UnboundedError
-from penopt.leastsquares import rank_tolerance
+from penopt.base.arrays import Array, dense
+from penopt.base.errors import InputError, UnboundedError
+from penopt.designs.design import Design
+from penopt.linalg.leastsquares import rank_tolerance
+from penopt.model.data import Data
 
 MOST_COLUMNS = 5000  # outside [0, 1] the work is on dense p×p matrices
 _BLOCK_ENTRIES = 2**21

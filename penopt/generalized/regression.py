@@ -5,14 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from penopt import cvx
-from penopt.data import Data
-from penopt.errors import InputError, UnboundedError
-from penopt.generalized.holdout import nearest_ridge, validate
-from penopt.generalized.inner import Minimum, minimize
-from penopt.generalized.objective import Objective
-from penopt.generalized.results import GeneralizedFit
-from penopt.validation import (
+from penopt.base.errors import InputError, UnboundedError
+from penopt.base.validation import (
     LARGEST_VALUE,
     count,
     flag,
@@ -21,6 +15,12 @@ from penopt.validation import (
     real_matrix,
     weight_vector,
 )
+from penopt.expressions import cvx
+from penopt.generalized.holdout import nearest_ridge, validate
+from penopt.generalized.inner import Minimum, minimize
+from penopt.generalized.objective import Objective
+from penopt.generalized.results import GeneralizedFit
+from penopt.model.data import Data
 
 
 def generalized_regression(

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.crosscheck import Report
-from penopt.display import Displayed
-from penopt.errors import UnboundedError
+from penopt.analysis.crosscheck import Report
+from penopt.base.arrays import Array
+from penopt.base.display import Displayed
+from penopt.base.errors import UnboundedError
+from penopt.base.progress import with_progress
+from penopt.base.tables import data_frame, text_table
+from penopt.base.validation import finite_vector
 from penopt.generalized.holdout import Validation, alpha_grid
 from penopt.generalized.inner import Minimum, convex_problem, minimize
 from penopt.generalized.objective import Objective
-from penopt.progress import with_progress
-from penopt.results import labels, matched_columns
-from penopt.tables import data_frame, text_table
-from penopt.validation import finite_vector
+from penopt.results.fit import labels, matched_columns
 
 _SHOWN = 30
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penopt.arrays import EPS, Array
+from penopt.base.arrays import EPS, Array
 
 ALWAYS_EXACT = 30  # free signs; enumeration takes over if branch and bound runs out of room
 _ENUMERATED = 20

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Expression, Values
-from penopt.immutable import Immutable
-from penopt.validation import positive
+from penopt.base.arrays import Array, Expression, Values
+from penopt.base.immutable import Immutable
+from penopt.base.validation import positive
 
 
 class Loss(Immutable):

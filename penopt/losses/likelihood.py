@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from penopt.arrays import Array, Expression, Values
-from penopt.errors import InputError
+from penopt.base.arrays import Array, Expression, Values
+from penopt.base.errors import InputError
 from penopt.losses.base import Loss, weighted_sum
 
 # Trial steps may overshoot; a capped exponent keeps them finite, and they are then rejected.

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Expression, Values
-from penopt.errors import InputError
-from penopt.face import Face
+from penopt.base.arrays import Array, Expression, Values
+from penopt.base.errors import InputError
+from penopt.base.face import Face
+from penopt.base.validation import number, positive
 from penopt.losses.base import Loss, weighted_sum
-from penopt.validation import number, positive
 
 
 class Huber(Loss):

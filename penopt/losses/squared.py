@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Expression, Values, weighted_squares
-from penopt.face import Face
+from penopt.base.arrays import Array, Expression, Values, weighted_squares
+from penopt.base.face import Face
 from penopt.losses.base import Loss
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from penopt.arrays import Array, Values
-from penopt.linalg import ShrinkingSystem
+from penopt.base.arrays import Array, Values
+from penopt.base.run import Run
+from penopt.linalg.systems import ShrinkingSystem
 from penopt.native.quadratic import Quadratic
-from penopt.run import Run
 
 # A coefficient this small beside the others is tried at zero, which is exact at a knot.
 _NEGLIGIBLE = 1e-11

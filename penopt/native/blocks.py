@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Matrix, Values
-from penopt.face import Jacobian
-from penopt.immutable import cached
+from penopt.base.arrays import Array, Matrix, Values
+from penopt.base.face import Jacobian
+from penopt.base.immutable import cached
 from penopt.losses.robust import Kinks
 from penopt.penalties.base import Penalty
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from penopt.arrays import EPS
-from penopt.model import Model
+from penopt.base.arrays import EPS
+from penopt.base.run import Run
+from penopt.model.model import Model
+from penopt.model.records import Solution
 from penopt.native import newton
 from penopt.penalties.boxed import Boxed
-from penopt.records import Solution
-from penopt.run import Run
 
 
 def applies(model: Model) -> bool:

@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.linalg import Solve
-from penopt.run import Run
+from penopt.base.arrays import Array
+from penopt.base.run import Run
+from penopt.linalg.systems import Solve
 
 
 class System(Protocol):

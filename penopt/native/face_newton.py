@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from penopt.arrays import EPS, Array
-from penopt.face import Face
-from penopt.linalg import cholesky_solver, conjugate_gradients
+from penopt.base.arrays import EPS, Array
+from penopt.base.face import Face
+from penopt.base.run import Run
+from penopt.linalg.systems import cholesky_solver, conjugate_gradients
 from penopt.native.quadratic import Quadratic
 from penopt.penalties.base import Penalty
-from penopt.run import Run
 
 _SINGLE_PRECISION = 1e-5  # the residual that inexact products can be trusted to reach
 _LENGTHS = [0.25**k for k in range(8)]

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from penopt.arrays import Array, Values
-from penopt.model import Model
+from penopt.base.arrays import Array, Values
+from penopt.base.run import Run
+from penopt.model.model import Model
+from penopt.model.records import Form, Solution
 from penopt.native.quadratic import Quadratic
 from penopt.penalties.projection import project
-from penopt.records import Form, Solution
-from penopt.run import Run
 
 Prox = Callable[[Array, float], Array]
 

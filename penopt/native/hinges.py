@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import EPS, Array
-from penopt.design import Design
-from penopt.linalg import cholesky_solver
-from penopt.model import Model
+from penopt.base.arrays import EPS, Array
+from penopt.base.run import Run
+from penopt.designs.design import Design
+from penopt.linalg.systems import cholesky_solver
+from penopt.model.model import Model
+from penopt.model.records import Solution
 from penopt.native import newton
 from penopt.penalties.combined import Scaled
 from penopt.penalties.elastic_net import L1L2
 from penopt.penalties.trend import TrendFilter
-from penopt.records import Solution
-from penopt.run import Run
 
 _SMALLEST = 100
 _MOST_KNOTS = 1000

@@ -4,8 +4,8 @@ from bisect import bisect_left
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.run import Run
+from penopt.base.arrays import Array
+from penopt.base.run import Run
 
 _DEPENDENT = 1e-11  # a column this close to the span of the active ones cannot enter
 

@@ -7,12 +7,12 @@ float64 for second differences.
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, Matrix, is_sparse, side_by_side, times
-from penopt.linalg import Solve, require_little_fill, sparse_lu
-from penopt.model import Model
+from penopt.base.arrays import EPS, Array, Matrix, is_sparse, side_by_side, times
+from penopt.base.run import Run
+from penopt.linalg.systems import Solve, require_little_fill, sparse_lu
+from penopt.model.model import Model
+from penopt.model.records import Solution
 from penopt.native import central_path
-from penopt.records import Solution
-from penopt.run import Run
 
 _SMALLEST = 150
 _LARGEST_DENSE = 2000

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.linalg import Solve, normal_solver
+from penopt.base.arrays import Array
+from penopt.base.run import Run
+from penopt.linalg.systems import Solve, normal_solver
 from penopt.native import central_path
 from penopt.native.blocks import Block
-from penopt.run import Run
 
 _GAP = 1e-11  # beyond it the normal equations lose their digits
 _DAMPING = 1e-7  # of each step, on both sides; a wide system is unstable without it

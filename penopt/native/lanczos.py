@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from penopt.arrays import Array, column
-from penopt.model import Model
-from penopt.run import Run
+from penopt.base.arrays import Array, column
+from penopt.base.run import Run
+from penopt.model.model import Model
 
 _LARGEST_BASIS = 30_000_000  # numbers
 _STEP_LIMIT = 400

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from penopt.arrays import EPS
-from penopt.model import Model
+from penopt.base.arrays import EPS
+from penopt.base.run import Run
+from penopt.model.model import Model
+from penopt.model.records import Solution
 from penopt.native.quadratic import Quadratic
 from penopt.native.subproblem import ROUGH, Subproblem
-from penopt.records import Solution
-from penopt.run import Run
 
 _LENGTHS = [0.5**k for k in range(50)]
 

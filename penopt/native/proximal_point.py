@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from penopt.arrays import Array, Values
-from penopt.linalg import cholesky_solver
+from penopt.base.arrays import Array, Values
+from penopt.base.run import Run
+from penopt.linalg.systems import cholesky_solver
 from penopt.native.quadratic import Quadratic
 from penopt.penalties.base import Penalty
-from penopt.run import Run
 
 _STEP_LIMIT = 30
 _NEWTON_LIMIT = 50

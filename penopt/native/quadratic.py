@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, Values, column
-from penopt.design import Design, Single
-from penopt.face import Jacobian
-from penopt.model import Model
-from penopt.records import Solution
+from penopt.base.arrays import EPS, Array, Values, column
+from penopt.base.face import Jacobian
+from penopt.designs.design import Design, Single
+from penopt.model.model import Model
+from penopt.model.records import Solution
 
 # Up to these sizes H is cheaper than the products it spares. A Newton model is used only once.
 LARGEST_EAGER_GRAM = 600

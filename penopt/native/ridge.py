@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, Values, column
-from penopt.model import Model
-from penopt.principal_axes import column_axes, row_axes
-from penopt.records import Form, Solution
+from penopt.base.arrays import EPS, Array, Values, column
+from penopt.model.model import Model
+from penopt.model.principal_axes import column_axes, row_axes
+from penopt.model.records import Form, Solution
 
 _LARGEST_SVD = 20_000  # entries; beyond it the eigenvalues of the smaller Gram matrix are faster
 _LARGEST_SIDE = 4000

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from penopt.arrays import (
+from penopt.base.arrays import (
     EPS,
     Array,
     Matrix,
@@ -18,13 +18,13 @@ from penopt.arrays import (
     soft_threshold,
     times,
 )
-from penopt.immutable import cached
-from penopt.linalg import normal_solver, require_little_fill
-from penopt.model import Model
+from penopt.base.immutable import cached
+from penopt.base.run import Run
+from penopt.linalg.systems import normal_solver, require_little_fill
+from penopt.model.model import Model
+from penopt.model.records import Solution
 from penopt.native import kinked
 from penopt.native.blocks import Block, curvature_rows, snap
-from penopt.records import Solution
-from penopt.run import Run
 
 _NEWTON_LIMIT = 40
 _LARGEST_DENSE = 150

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from penopt import expression
-from penopt.arrays import EPS, Array, Values
-from penopt.immutable import cached
-from penopt.model import Model
+from penopt.base.arrays import EPS, Array, Values
+from penopt.base.immutable import cached
+from penopt.base.run import Run
+from penopt.expressions import programs
+from penopt.model.model import Model
+from penopt.model.records import Form
 from penopt.native import face_newton, fista, proximal_point
 from penopt.native.active_set import ActiveSet
 from penopt.native.quadratic import Quadratic
-from penopt.records import Form
-from penopt.run import Run
 
 ROUGH = 1e-3
 _FISTA_LIMIT = 30_000
@@ -39,9 +39,9 @@ class Subproblem:
         if lam > 0 and not penalty.provides("face"):
             if penalty.provides("prox") and "distrust prox" not in self.run.scratch:
                 return self._advance(form, x, enough, _FISTA_LIMIT)[0]
-            x = self._advance(form, x, max(enough, 10 * expression.ACCURACY), 3000)[0]
+            x = self._advance(form, x, max(enough, 10 * programs.ACCURACY), 3000)[0]
             if len(x) > 300 and not enough:  # the gap sums the residuals of all columns
-                x = self._advance(form, x, 3000 * expression.ACCURACY / len(x), 41)[0]
+                x = self._advance(form, x, 3000 * programs.ACCURACY / len(x), 41)[0]
             return x
         if enough >= ROUGH:
             return self._approach(form, x)[0]

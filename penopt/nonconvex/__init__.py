@@ -1,9 +1,9 @@
 """Penalties that are not convex: exact best subsets for L0, and local solutions for Lq."""
 
-from penopt.coordinates import Coordinates
-from penopt.data import Data
-from penopt.errors import InputError
-from penopt.methods import Methods
+from penopt.analysis.methods import Methods
+from penopt.base.errors import InputError
+from penopt.model.coordinates import Coordinates
+from penopt.model.data import Data
 from penopt.nonconvex.exact import SubsetMethods
 from penopt.nonconvex.local import LocalMethods
 from penopt.penalties import L0, Lq, Penalty

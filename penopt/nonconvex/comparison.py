@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from penopt.arrays import dense
-from penopt.crosscheck.report import NOT_EQUIVALENT, Report, Row
-from penopt.methods import Methods, Options
-from penopt.model import Model
-from penopt.records import Form
-from penopt.results import Fit
+from penopt.analysis.crosscheck.report import NOT_EQUIVALENT, Report, Row
+from penopt.analysis.methods import Methods, Options
+from penopt.base.arrays import dense
+from penopt.model.model import Model
+from penopt.model.records import Form
+from penopt.results.fit import Fit
 
 _MOST_ENUMERATED = 2000
 _LARGEST_ENUMERATED = 200_000  # entries of X

@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from penopt import path
-from penopt.arrays import EPS, Array
-from penopt.certificate import Certificate
-from penopt.coordinates import Coordinates
-from penopt.correspondence import Interval
-from penopt.crosscheck import Report
-from penopt.data import Data
-from penopt.errors import InfeasibleError, InputError, NotConvergedError
-from penopt.methods import Methods, Options
+from penopt.analysis.correspondence import Interval
+from penopt.analysis.crosscheck import Report
+from penopt.analysis.methods import Methods, Options
+from penopt.base.arrays import EPS, Array
+from penopt.base.errors import InfeasibleError, InputError, NotConvergedError
+from penopt.base.run import OutOfTime, Run
+from penopt.certify.certificate import Certificate
+from penopt.model.coordinates import Coordinates
+from penopt.model.data import Data
+from penopt.model.records import Form, Solution
 from penopt.nonconvex.comparison import compare
 from penopt.nonconvex.search import Search, TooLarge, largest_size
 from penopt.nonconvex.subsets import Columns
-from penopt.records import Form, Solution
-from penopt.results import Fit
-from penopt.run import OutOfTime, Run
+from penopt.results.assembly import assemble
+from penopt.results.fit import Fit
+from penopt.results.path import Path
 
 _QUICK_FACTORIZATION = 3e9  # n·p·min(n, p)
 
@@ -50,7 +51,7 @@ class SubsetMethods(Methods):
             unique=lambda: self._unique(search, form),
         )  # fmt: skip
 
-    def path(self, forms: Form | None, size: int, options: Options) -> path.Path:
+    def path(self, forms: Form | None, size: int, options: Options) -> Path:
         forms = forms or self._radii(min(size - 1, self._columns.rank))
         with self._search(options, each := forms.each()) as search:
             solutions = [self._solution(search, form) for form in each]
@@ -61,7 +62,7 @@ class SubsetMethods(Methods):
                     search.settle_above(sorted(set(sizes)))
                     for solution, k in zip(solutions, sizes, strict=True):
                         solution.lam = self._lower_end(search.hull(k))
-        return path.assemble(self.coordinates, forms, solutions, self.data.names)
+        return assemble(self.coordinates, forms, solutions, self.data.schema)
 
     def grid(self, size: int, options: Options) -> Array:
         with self._search(options) as search:

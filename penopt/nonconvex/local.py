@@ -6,16 +6,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from penopt import path
-from penopt.arrays import Array
-from penopt.coordinates import Coordinates
-from penopt.data import Data
-from penopt.errors import InputError, NotConvergedError
-from penopt.methods import Methods, Options
+from penopt.analysis.methods import Methods, Options
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError, NotConvergedError
+from penopt.base.progress import with_progress
+from penopt.model.coordinates import Coordinates
+from penopt.model.data import Data
+from penopt.model.records import Form
 from penopt.nonconvex.relaxation import Relaxation
-from penopt.progress import with_progress
-from penopt.records import Form
-from penopt.results import Fit
+from penopt.results.assembly import assemble
+from penopt.results.fit import Fit
+from penopt.results.path import Path
 
 
 class LocalMethods(Methods):
@@ -30,12 +31,12 @@ class LocalMethods(Methods):
             solution = relaxation.solve(form)
         return self._result(form, solution, lam=solution.lam, unique=None, is_global=False)
 
-    def path(self, forms: Form | None, size: int, options: Options) -> path.Path:
+    def path(self, forms: Form | None, size: int, options: Options) -> Path:
         forms = forms or Form("lam", self.grid(size, options))
         with self._relaxation(options) as relaxation:
             each = with_progress(forms.each(), len(forms.value), "path")
             solutions = [relaxation.solve(form) for form in each]
-        return path.assemble(self.coordinates, forms, solutions, self.data.names)
+        return assemble(self.coordinates, forms, solutions, self.data.schema)
 
     def grid(self, size: int, options: Options) -> Array:
         """Start at the λ above which no single column pays, if the loss is taken as quadratic."""

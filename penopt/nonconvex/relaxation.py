@@ -11,12 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.certificate import Certificate
-from penopt.errors import InfeasibleError, NotConvergedError, UnboundedError
-from penopt.model import Model
+from penopt.base.arrays import Array
+from penopt.base.errors import InfeasibleError, NotConvergedError, UnboundedError
+from penopt.certify.certificate import Certificate
+from penopt.model.model import Model
+from penopt.model.records import Form, Solution
 from penopt.penalties import Lasso
-from penopt.records import Form, Solution
 from penopt.solving import Solver
 
 _STARTS = (0.9, 0.5, 0.2, 0.05, 0.01, 1e-3)  # lasso solutions, at these shares of its lam_max

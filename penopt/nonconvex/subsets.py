@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, dense
-from penopt.errors import InputError
-from penopt.model import Model
+from penopt.base.arrays import EPS, Array, dense
+from penopt.base.errors import InputError
+from penopt.model.model import Model
 
 Support: TypeAlias = tuple[int, ...]
 

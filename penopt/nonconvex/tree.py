@@ -12,9 +12,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from penopt.arrays import Array
+from penopt.base.arrays import Array
+from penopt.base.run import OutOfTime
 from penopt.nonconvex.subsets import DEPENDENT, Columns, Support, gains, loss_with
-from penopt.run import OutOfTime
 
 Offer: TypeAlias = Callable[[Support, float], None]
 

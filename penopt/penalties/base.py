@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, Expression, Matrix, Values
-from penopt.errors import InfeasibleError, InputError
-from penopt.face import Face
-from penopt.immutable import Immutable
-from penopt.validation import finite_vector, number, positive
+from penopt.base.arrays import EPS, Array, Expression, Matrix, Values
+from penopt.base.errors import InfeasibleError, InputError
+from penopt.base.face import Face
+from penopt.base.immutable import Immutable
+from penopt.base.validation import finite_vector, number, positive
 
 # What a subclass may no longer inherit once it redefines the penalty.
 _OPTIONAL = (
@@ -63,7 +63,7 @@ class Penalty(Immutable):
 
     def value(self, beta: Array) -> Values:
         """Return Ω(beta) as a number."""
-        from penopt.expression import evaluate
+        from penopt.expressions.programs import evaluate
 
         return evaluate(self.expr, np.asarray(beta, dtype=float))
 
@@ -72,7 +72,7 @@ class Penalty(Immutable):
 
         The default solves a conic problem built from ``expr``.
         """
-        from penopt.expression import ConeProgram
+        from penopt.expressions.programs import ConeProgram
 
         return ConeProgram(self.expr, len(v)).prox(np.asarray(v, dtype=float), step)
 
@@ -123,7 +123,7 @@ class Penalty(Immutable):
     def check_size(self, p: int) -> None:
         """Raise an InputError unless the penalty can be applied to p coefficients."""
         if not self.built_in and self.convex:
-            from penopt.expression import require_convex
+            from penopt.expressions.programs import require_convex
 
             require_convex(self.expr, p, "penalty's expression")
 

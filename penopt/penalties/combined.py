@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from penopt.arrays import Array, Expression, Matrix, Values, dense
-from penopt.errors import InputError
-from penopt.expression import split_model
-from penopt.face import Face
-from penopt.linalg import null_basis
+from penopt.base.arrays import Array, Expression, Matrix, Values, dense
+from penopt.base.errors import InputError
+from penopt.base.face import Face
+from penopt.expressions.programs import split_model
+from penopt.linalg.systems import null_basis
 from penopt.penalties.base import Penalty, Term, show
 
 _LARGEST_DECOMPOSED = 25_000_000

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from penopt.arrays import Array, Expression, Values
-from penopt.errors import InputError
+from penopt.base.arrays import Array, Expression, Values
+from penopt.base.errors import InputError
 from penopt.penalties.base import Penalty
 
 

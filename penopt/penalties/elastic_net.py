@@ -4,10 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, Expression, Values, pick, soft_threshold, weighted_squares
-from penopt.face import Face
+from penopt.base.arrays import (
+    EPS,
+    Array,
+    Expression,
+    Values,
+    pick,
+    soft_threshold,
+    weighted_squares,
+)
+from penopt.base.face import Face
+from penopt.base.validation import number, require_length, weight_vector
 from penopt.penalties.base import Penalty, coordinate_basis, show
-from penopt.validation import number, require_length, weight_vector
 
 
 class L1L2(Penalty):

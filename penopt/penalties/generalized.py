@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Values
-from penopt.linalg import normal_solver
+from penopt.base.arrays import Array, Values
+from penopt.base.validation import finite_matrix
+from penopt.linalg.systems import normal_solver
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import Lasso, Ridge
-from penopt.validation import finite_matrix
 
 
 class GeneralizedLasso(Composed):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Expression, Values, pick, soft_threshold
-from penopt.errors import InputError
-from penopt.face import Face
+from penopt.base.arrays import Array, Expression, Values, pick, soft_threshold
+from penopt.base.errors import InputError
+from penopt.base.face import Face
+from penopt.base.validation import number, require_length, weight_vector
 from penopt.penalties.base import Penalty, Term, coordinate_basis, show
-from penopt.validation import number, require_length, weight_vector
 
 _LEAST_NORM = 1e-200  # spares a division by zero
 _DISJOINT_ONLY = ("prox", "face", "dual_norm", "restrict")

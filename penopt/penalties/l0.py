@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from penopt.arrays import Array, Expression, Values
-from penopt.errors import InputError
+from penopt.base.arrays import Array, Expression, Values
+from penopt.base.errors import InputError
 from penopt.penalties.base import Penalty
 
 

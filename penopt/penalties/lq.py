@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from penopt.arrays import EPS, TINY, Array, Expression, Values, soft_threshold
-from penopt.errors import InputError
-from penopt.face import Face
+from penopt.base.arrays import EPS, TINY, Array, Expression, Values, soft_threshold
+from penopt.base.errors import InputError
+from penopt.base.face import Face
+from penopt.base.validation import positive
 from penopt.penalties.base import Penalty, show
-from penopt.validation import positive
 
 
 class Lq(Penalty):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from penopt.arrays import EPS, Array, Values
+from penopt.base.arrays import EPS, Array, Values
 
 
 def project(

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from penopt.arrays import Array, Values
-from penopt.face import Face
+from penopt.base.arrays import Array, Values
+from penopt.base.face import Face
 from penopt.penalties.base import Penalty, Term
 from penopt.penalties.combined import Sum
 from penopt.penalties.without_ridge import without_ridge

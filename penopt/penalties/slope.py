@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Expression, Values
-from penopt.errors import InputError
-from penopt.face import Face
+from penopt.base.arrays import Array, Expression, Values
+from penopt.base.errors import InputError
+from penopt.base.face import Face
+from penopt.base.validation import require_length, weight_vector
 from penopt.penalties.base import Penalty, show
-from penopt.validation import require_length, weight_vector
 
 _SHORTEST_SIFTED = 1000
 _MOST_PAIRS = 1_000_000

@@ -7,13 +7,13 @@ from itertools import chain
 
 import numpy as np
 
-from penopt.arrays import Array, Matrix, Values, soft_threshold
-from penopt.errors import InputError
-from penopt.face import Face
+from penopt.base.arrays import Array, Matrix, Values, soft_threshold
+from penopt.base.errors import InputError
+from penopt.base.face import Face
+from penopt.base.validation import count, positive
 from penopt.penalties.base import Penalty
 from penopt.penalties.combined import Composed, Sum
 from penopt.penalties.elastic_net import Lasso
-from penopt.validation import count, positive
 
 
 class TrendFilter(Composed):

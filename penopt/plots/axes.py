@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
+from penopt.base.arrays import Array
 
 AXIS = {"lam": "λ (penalty weight)", "r": "r (bound on the penalty)"}
 

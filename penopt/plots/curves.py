@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from penopt.crosscheck.report import NOT_EQUIVALENT, Report
-from penopt.errors import InputError
-from penopt.path import Path
+from penopt.analysis.crosscheck.report import NOT_EQUIVALENT, Report
+from penopt.base.errors import InputError
 from penopt.plots.axes import AXIS, as_plain_text, axes, drawable, legend_beside, strength_axis
-from penopt.results import labels
+from penopt.results.fit import labels
+from penopt.results.path import Path
 from penopt.selection import CrossValidation
 
 _MOST_NAMED = 10  # the colours of matplotlib's cycle

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.errors import InputError
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError
 from penopt.plots.axes import as_plain_text, axes, legend_beside
 from penopt.problem import Problem
-from penopt.results import Fit, labels
+from penopt.results.fit import Fit, labels
 
 _MESH = 121
 _COSTLY_MESH = 41  # for a user's penalty, whose values may come from CVXPY, or for many rows

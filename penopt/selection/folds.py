@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Matrix, is_sparse
-from penopt.errors import InfeasibleError, InputError, UnboundedError
+from penopt.base.arrays import Array, Matrix, is_sparse
+from penopt.base.errors import InfeasibleError, InputError, UnboundedError
+from penopt.base.progress import with_progress
 from penopt.losses import Logistic
 from penopt.problem import Problem
-from penopt.progress import with_progress
 from penopt.selection import leave_one_out
 from penopt.selection.result import CrossValidation
 from penopt.selection.splits import Split, is_leave_one_out, read_splits

@@ -6,9 +6,9 @@ Without row i the other rows' shares grow by 1/(1 − shareᵢ), which is the sa
 
 import numpy as np
 
-from penopt.arrays import EPS, Array
-from penopt.model import Model
-from penopt.principal_axes import column_axes, row_axes
+from penopt.base.arrays import EPS, Array
+from penopt.model.model import Model
+from penopt.model.principal_axes import column_axes, row_axes
 from penopt.problem import Problem
 
 _LARGEST_SIDE = 6000

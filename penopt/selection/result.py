@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.display import Displayed
-from penopt.errors import InputError
-from penopt.immutable import Immutable
-from penopt.results import Fit
-from penopt.tables import data_frame, text_table
+from penopt.base.arrays import Array
+from penopt.base.display import Displayed
+from penopt.base.errors import InputError
+from penopt.base.immutable import Immutable
+from penopt.base.tables import data_frame, text_table
+from penopt.results.fit import Fit
 
 
 class CrossValidation(Immutable, Displayed):

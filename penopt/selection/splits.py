@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.errors import InputError
-from penopt.validation import count
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError
+from penopt.base.validation import count
 
 Split: TypeAlias = tuple[Array, Array]
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from penopt.arrays import Array, Values
-from penopt.certificate import Certificate, certify_by_scaling, certify_on_columns
-from penopt.immutable import cached
-from penopt.model import Model
+from penopt.base.arrays import Array, Values
+from penopt.base.immutable import cached
+from penopt.certify.certificate import Certificate, certify_by_scaling, certify_on_columns
+from penopt.model.model import Model
+from penopt.model.records import Form, Point, Solution
 from penopt.native import homotopy, ridge
 from penopt.native.lanczos import Lanczos
-from penopt.records import Form, Point, Solution
 from penopt.solving import routes
 from penopt.solving.solver import Solver
 

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.certificate import Certificate, bound_violation
+from penopt.base.arrays import Array
+from penopt.base.errors import ImpossibleLimit, InfeasibleError, NotConvergedError, UnboundedError
+from penopt.certify.certificate import Certificate, bound_violation
 from penopt.constraints import Bounds
-from penopt.design import Design
-from penopt.errors import ImpossibleLimit, InfeasibleError, NotConvergedError, UnboundedError
-from penopt.linalg import null_basis
+from penopt.designs.design import Design
+from penopt.linalg.systems import null_basis
 from penopt.losses import Squared
-from penopt.model import Model
+from penopt.model.model import Model
+from penopt.model.records import Form, Solution
 from penopt.penalties.base import Penalty, Term
 from penopt.penalties.elastic_net import L1L2
 from penopt.penalties.without_ridge import without_ridge
-from penopt.records import Form, Solution
 from penopt.solving import existence, frontier, routes, unpenalized
 from penopt.solving.screening import unblocked
 

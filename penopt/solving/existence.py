@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from penopt.arrays import TINY, Array, side_by_side, times
+from penopt.base.arrays import TINY, Array, side_by_side, times
+from penopt.base.errors import InfeasibleError, UnboundedError
+from penopt.base.run import Run
 from penopt.conic import scaled
-from penopt.errors import InfeasibleError, UnboundedError
-from penopt.model import Model
+from penopt.model.model import Model
+from penopt.model.records import Solution
 from penopt.penalties.base import coordinate_basis
-from penopt.records import Solution
-from penopt.run import Run
 
 
 def admits_zero(model: Model) -> bool:

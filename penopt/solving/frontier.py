@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from penopt.arrays import Values
-from penopt.certificate import certify
-from penopt.model import Model
-from penopt.records import Form, Solution
+from penopt.base.arrays import Values
+from penopt.certify.certificate import certify
+from penopt.model.model import Model
+from penopt.model.records import Form, Solution
 from penopt.solving import endpoints
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.immutable import cached
-from penopt.model import Model
+from penopt.base.arrays import Array
+from penopt.base.immutable import cached
+from penopt.base.run import Run
+from penopt.model.model import Model
+from penopt.model.records import Form, Solution
 from penopt.native.quadratic import LARGEST_EAGER_GRAM
 from penopt.penalties.projection import project
-from penopt.records import Form, Solution
-from penopt.run import Run
 from penopt.solving import existence
 from penopt.solving.screening import Screen
 from penopt.solving.working_set import WorkingSet

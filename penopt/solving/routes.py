@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from penopt.base.run import Run
 from penopt.conic import scaled
-from penopt.model import Model
+from penopt.model.model import Model
+from penopt.model.records import Form, Solution
 from penopt.native import bounded, fista, hinges, interior, newton, ridge
 from penopt.native.splitting import Splitting
-from penopt.records import Form, Solution
-from penopt.run import Run
 from penopt.solving.rounds import Guide
 
 # Enough to reveal the solution's face; the finish supplies the remaining digits.

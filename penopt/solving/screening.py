@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.immutable import cached
-from penopt.model import Model
-from penopt.records import Solution
+from penopt.base.arrays import Array
+from penopt.base.immutable import cached
+from penopt.model.model import Model
+from penopt.model.records import Solution
 
 
 class Screen:

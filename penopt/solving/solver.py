@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from penopt import cvx
-from penopt.certificate import certify, certify_on_columns
-from penopt.errors import InputError, NotConvergedError, UnboundedError
-from penopt.immutable import cached
-from penopt.model import Model
+from penopt.base.errors import InputError, NotConvergedError, UnboundedError
+from penopt.base.immutable import cached
+from penopt.base.run import OutOfTime, Run
+from penopt.certify.certificate import certify, certify_on_columns
+from penopt.expressions import cvx
+from penopt.model.model import Model
+from penopt.model.records import Form, Solution
 from penopt.native import bounded, hinges, interior, ridge
-from penopt.records import Form, Solution
-from penopt.run import OutOfTime, Run
 from penopt.solving import endpoints, existence, frontier, routes, square_root
 from penopt.solving.rounds import Rounds
 

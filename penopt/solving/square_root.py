@@ -8,10 +8,10 @@ import contextlib
 import math
 from typing import TYPE_CHECKING
 
-from penopt.errors import NotConvergedError
+from penopt.base.errors import NotConvergedError
 from penopt.losses import Squared, SquareRoot
-from penopt.model import Model
-from penopt.records import Solution
+from penopt.model.model import Model
+from penopt.model.records import Solution
 
 if TYPE_CHECKING:
     from penopt.solving.solver import Solver

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from penopt.arrays import EPS, Array, dense
-from penopt.certificate import certify
+from penopt.analysis.uniqueness import is_unique
+from penopt.base.arrays import EPS, Array, dense
+from penopt.certify.certificate import certify
 from penopt.constraints import Bounds
-from penopt.leastsquares import least_squares
+from penopt.linalg.leastsquares import least_squares
 from penopt.losses import Squared, SquareRoot
-from penopt.model import Model
+from penopt.model.model import Model
+from penopt.model.records import Form, Solution
 from penopt.penalties.base import Term
-from penopt.records import Form, Solution
 from penopt.solving import existence
-from penopt.uniqueness import is_unique
 
 if TYPE_CHECKING:
     from penopt.solving.solver import Solver

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.model import Model
-from penopt.records import Solution
+from penopt.base.arrays import Array
+from penopt.model.model import Model
+from penopt.model.records import Solution
 from penopt.solving.screening import lagrangian_gradient, unblocked
 
 _SMALLEST_SCREENED = 60

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.display import Displayed
-from penopt.errors import InputError, NotConvergedError, UnboundedError
+from penopt.base.arrays import Array
+from penopt.base.display import Displayed
+from penopt.base.errors import InputError, NotConvergedError, UnboundedError
+from penopt.base.validation import count
 from penopt.losses import Logistic, Loss, Poisson
 from penopt.penalties import Penalty
 from penopt.problem import Problem
-from penopt.validation import count
 
 LARGEST_P = 200
 

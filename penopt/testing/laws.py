@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array, Values
-from penopt.errors import NotConvergedError
-from penopt.expression import evaluate
+from penopt.base.arrays import Array, Values
+from penopt.base.errors import NotConvergedError
+from penopt.expressions.programs import evaluate
 from penopt.penalties import Penalty
 from penopt.testing.oracle import Oracle, Probe, natural_step, written
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from penopt.arrays import Array, side_by_side, times
-from penopt.errors import InputError
+from penopt.base.arrays import Array, side_by_side, times
+from penopt.base.errors import InputError
+from penopt.model.records import Form
 from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
 from penopt.problem import Problem
-from penopt.records import Form
 
 
 class Neighbour(NamedTuple):

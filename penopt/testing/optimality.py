@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.certificate import Certificate
-from penopt.errors import InputError, PenoptError
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError, PenoptError
+from penopt.base.run import DEFAULT_TOLERANCE
+from penopt.base.tables import text_table
+from penopt.base.validation import finite_vector
+from penopt.certify.certificate import Certificate
+from penopt.model.records import Form
 from penopt.problem import Problem
-from penopt.records import Form
-from penopt.results import Fit, labels
-from penopt.run import DEFAULT_TOLERANCE
-from penopt.tables import text_table
+from penopt.results.fit import Fit, labels
 from penopt.testing.neighbours import Neighbour, neighbours
-from penopt.validation import finite_vector
 
 # A solver with the wrong convention has seldom converged fully either. So a neighbouring problem
 # explains an answer that is this near its optimum, and this many times nearer than to the true one.

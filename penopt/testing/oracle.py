@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from penopt.arrays import Array, Values
-from penopt.errors import NotConvergedError
-from penopt.expression import ConeProgram, evaluate
+from penopt.base.arrays import Array, Values
+from penopt.base.errors import NotConvergedError
+from penopt.expressions.programs import ConeProgram, evaluate
 
 
 class Probe(NamedTuple):

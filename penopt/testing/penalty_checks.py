@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from penopt.errors import InputError, NotConvergedError
+from penopt.base.errors import InputError, NotConvergedError
+from penopt.base.validation import count
 from penopt.penalties import Penalty
 from penopt.testing.laws import Fault, Laws
 from penopt.testing.oracle import Oracle, Probe
-from penopt.validation import count
 
 LARGEST_P = 200
 # In this order, because the laws of later methods lean on earlier ones having passed.

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.errors import InputError
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError
+from penopt.base.validation import count, number, positive
 from penopt.penalties import Lasso, Penalty
 from penopt.problem import Problem
 from penopt.testing.cases import Case
 from penopt.testing.oracle import natural_step
-from penopt.validation import count, number, positive
 
 LARGEST_ENTRIES = 50_000_000
 

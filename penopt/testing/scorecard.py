@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from penopt.display import Displayed
-from penopt.errors import InputError, NotConvergedError
+from penopt.base.display import Displayed
+from penopt.base.errors import InputError, NotConvergedError
+from penopt.base.tables import data_frame, text_table
+from penopt.base.validation import number, positive
+from penopt.model.records import Form
 from penopt.penalties import Penalty
-from penopt.records import Form
-from penopt.tables import data_frame, text_table
 from penopt.testing.cases import Case, hard_cases
 from penopt.testing.neighbours import Neighbour
 from penopt.testing.optimality import certified, likely_cause, read_answer
-from penopt.validation import number, positive
 
 
 class Score(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from penopt.errors import InputError
+from penopt.base.errors import InputError
 
 
 @contextmanager

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from penopt.arrays import Array
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError
 from penopt.cli.reading.database import connect, literal_path
 from penopt.cli.reading.numerals import NotANumber, Numerals, readings
 from penopt.cli.reading.table import Request, Selection, Table, alternatives, folded, short
-from penopt.errors import InputError
 
 _HEADER_WITHIN = 100  # lines
 _BLOCK = 20_000  # cells converted at a time

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.errors import InputError
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError
 
 _WORDS = dict.fromkeys(("", "na", "n/a", "#n/a", "nan", "null", "none"), math.nan) | {
     "true": 1.0, "false": 0.0, "inf": math.inf, "-inf": -math.inf, "+inf": math.inf,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from penopt.base.errors import InputError
 from penopt.cli.reading.database import connect, literal_path
 from penopt.cli.reading.table import Request, Selection, Table, alternatives
-from penopt.errors import InputError
 
 
 def read_parquet(path: str, request: Request) -> Table:

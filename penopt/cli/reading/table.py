@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from penopt.arrays import Array
-from penopt.errors import InputError
-from penopt.validation import LARGEST_VALUE
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError
+from penopt.base.validation import LARGEST_VALUE
 
 # What pandas calls the row names that it has saved.
 _INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")

@@ -1,0 +1,164 @@
+"""Run the legs at each strength and decide whether they agree."""
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from penopt.analysis import correspondence
+from penopt.analysis.crosscheck.legs import Leg, native_method
+from penopt.analysis.crosscheck.report import Report, Row
+from penopt.analysis.uniqueness import is_unique
+from penopt.base.errors import NotConvergedError
+from penopt.base.progress import with_progress
+from penopt.expressions import cvx
+from penopt.model.model import Model
+from penopt.model.records import Form, Solution
+from penopt.solving import Solver
+
+_NAMES = {"tikhonov": "the Tikhonov leg", "ivanov": "the Ivanov leg", "fista": "the FISTA leg"}
+
+
+class _Distance(NamedTuple):
+    """Relative differences between two answers."""
+
+    coef: float
+    fitted: float
+    objective: float
+    gradient: float
+
+
+def cross_check(referee: Solver, forms: list[Form], solver: str, tol: float) -> Report:
+    """Check each strength. The referee's certified solve pairs λ with r; it is not a leg."""
+    model, run = referee.model, referee.run
+    first = cvx.solver_name(solver)
+    second = "CLARABEL" if first != "CLARABEL" else "SCS"
+    legs = {name: [Leg(model, first, run), Leg(model, second, run)] for name in _NAMES}
+    legs["fista"] = [Leg(model, "native", run)]
+    order = sorted(range(len(forms)), key=lambda k: forms[k].value, reverse=forms[0].kind != "r")
+    rows, previous = {}, None
+    for k in with_progress(order, len(order), "cross-check"):
+        try:
+            reference = referee.solve(forms[k], previous)
+        except NotConvergedError as error:
+            if error.fit is None or error.fit.certificate is None:
+                raise
+            reference = error.fit
+        rows[k] = _Comparison(referee, forms[k], reference, tol).row(legs)
+        previous = reference if 0 < reference.lam < math.inf else None
+    methods = f"CVXPY legs by {first.lower()}; native leg by {native_method(model)}."
+    return Report(tuple(rows[k] for k in range(len(forms))), tol, methods)
+
+
+class _Comparison:
+    def __init__(self, referee: Solver, form: Form, reference: Solution, tol: float) -> None:
+        self.model, self.reference, self.tol = referee.model, reference, tol
+        self.lam = form.value if form.kind == "lam" else reference.lam
+        self.r = form.value if form.kind == "r" else reference.certificate.r
+        # Both cost solves or factorizations, so they are asked only about a difference.
+        self.unique: Callable[[], bool | None] = cache(
+            lambda: is_unique(self.model, Form("lam", self.lam), reference)
+        )
+        self.multipliers = cache(lambda: correspondence.lam_for(referee, self.r))
+
+    def row(self, legs: dict[str, list[Leg]]) -> Row:
+        answers, faults, notes = {}, {}, []
+        for name, attempts in legs.items():
+            form = Form("r", self.r) if name == "ivanov" else Form("lam", self.lam)
+            if form == Form("lam", math.inf):
+                continue
+            tried = []
+            for leg in attempts:
+                if (answer := leg.solve(form)) is not None:
+                    tried.append(answer)
+                    if self._matches(name, answer):
+                        break
+            else:
+                faults[name] = self._is_firm(name, tried)
+                tried.sort(key=lambda each: -self._distance(each, self.reference).objective)
+            if tried:
+                answers[name] = tried[-1]
+                if leg is not attempts[0] and name not in faults:
+                    notes.append(f"{_NAMES[name]} needed {leg.solver.lower()}")
+        pairs = [self._distance(*pair) for pair in itertools.combinations(answers.values(), 2)]
+        apart = _Distance(*np.max(pairs, axis=0).tolist()) if pairs else _Distance(*[math.nan] * 4)
+        if self.lam == math.inf:
+            notes.append("no finite λ gives this r, so only the Ivanov leg applies")
+        elif not faults and apart.coef > 2 * self.tol:
+            notes.append("the coefficients are not unique")
+        for name, firm in faults.items():
+            notes.append(f"{_NAMES[name]} {'is off' if firm else 'did not converge'}")
+        verdict = "disagree" if any(faults.values()) else "inconclusive" if faults else "agree"
+        dual = answers["ivanov"].lam if "ivanov" in answers else math.nan
+        radii = {name: float(self.model.penalty.value(each.coef)) for name, each in answers.items()}
+        return Row(
+            self.lam, self.r, dual, apart.coef, apart.fitted, apart.objective,
+            verdict, tuple(faults), "; ".join(notes),
+            radii.get("tikhonov", math.nan), radii.get("fista", math.nan),
+        )  # fmt: skip
+
+    def _matches(self, name: str, answer: Solution) -> bool:
+        if not self._close(answer, self.reference):
+            return False
+        if name != "ivanov" or self.lam == math.inf:
+            return True
+        slack = self.tol * max(self.lam, 1e-2 * self.model.typical_lam)
+        if abs(answer.lam - self.lam) <= slack:
+            return True
+        valid = self.multipliers()
+        return valid.lo - slack <= answer.lam <= valid.hi + slack
+
+    def _close(self, one: Solution, other: Solution) -> bool:
+        apart, tol = self._distance(one, other), self.tol
+        if not (apart.objective <= tol and apart.gradient <= 100 * tol):
+            return False
+        if apart.coef <= tol and apart.fitted <= tol:
+            return True
+        shared = apart.fitted <= tol or not self.model.loss.strictly_convex
+        return shared and not self.unique()
+
+    def _is_firm(self, name: str, tried: list[Solution]) -> bool:
+        """Tell a leg that converged to another answer from one that merely stopped short."""
+        if not tried or not all(answer.converged for answer in tried):
+            return False
+        apart = self._distance(tried[0], self.reference)
+        if name != "fista":  # a status proves nothing, but two solvers with one answer do
+            if len(tried) < 2:
+                return False
+            mutual = self._distance(*tried)
+            lam_error = abs(tried[0].lam - self.lam)
+            duals_apart = max(abs(tried[0].lam - tried[1].lam), self.tol * self.lam / 100)
+            fits_apart = max(mutual.fitted, self.tol / 100)
+            return lam_error > 1000 * duals_apart or apart.fitted > 1000 * fits_apart
+        if not self.model.loss.smooth:
+            return True
+        return not (apart.gradient <= self.tol and apart.objective <= self.tol**2)  # a flat valley
+
+    def _distance(self, one: Solution, other: Solution) -> _Distance:
+        model, scales = self.model, self.model.scales
+        first, second, own = (model.evaluate(each) for each in (one, other, self.reference))
+        floor = 1e-2 * scales.response
+        coef = _relative(
+            (one.coef - other.coef) * model.spreads, self.reference.coef * model.spreads, floor
+        )
+        fitted = _relative(first.eta - second.eta, own.eta - self.reference.intercept, floor)
+        values = [self._objective(model, each) for each in (one, other)]
+        objective = abs(values[0] - values[1]) / max(abs(values[1]), 1e-2 * scales.loss)
+        gradient = 0.0
+        if model.loss.smooth:  # it is −λ·∂Ω, so this stays sharp for a small λ
+            change = (first.gradient - second.gradient) / model.spreads
+            gradient = _relative(change, own.gradient / model.spreads, 1e-5 * scales.gradient)
+        return _Distance(coef, fitted, objective, gradient)
+
+    def _objective(self, model: Model, solution: Solution) -> float:
+        excess = model.evaluate(solution).loss - model.least_loss
+        return excess + (
+            self.lam * model.penalty.value(solution.coef) if 0 < self.lam < math.inf else 0
+        )
+
+
+def _relative(difference: np.ndarray, reference: np.ndarray, floor: float) -> float:
+    return float(np.abs(difference).max() / max(np.abs(reference).max(), floor))

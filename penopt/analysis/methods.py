@@ -1,0 +1,132 @@
+"""What stands behind `Problem`: one set of methods for each kind of penalty."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penopt.analysis import correspondence, crosscheck
+from penopt.analysis.correspondence import Interval
+from penopt.analysis.judging import judge
+from penopt.analysis.knots import lasso_knots
+from penopt.analysis.uniqueness import is_unique
+from penopt.base.arrays import Array
+from penopt.base.errors import NotConvergedError
+from penopt.base.run import DEFAULT_TOLERANCE, OutOfTime, Run
+from penopt.certify.certificate import Certificate, certify
+from penopt.model.coordinates import Coordinates
+from penopt.model.data import Data
+from penopt.model.records import Form, Solution
+from penopt.results.assembly import assemble
+from penopt.results.fit import Fit
+from penopt.results.path import Path
+from penopt.solving import Solver, path
+
+
+class Options(NamedTuple):
+    """How the caller wants a problem solved."""
+
+    solver: str = "auto"
+    tol: float = DEFAULT_TOLERANCE
+    time_limit: float | None = None
+
+
+class Methods:
+    """The methods of a convex problem. Those of a non-convex one override all public ones."""
+
+    def __init__(self, data: Data, coordinates: Coordinates) -> None:
+        self.data, self.coordinates, self.model = data, coordinates, coordinates.model
+
+    def solve(self, form: Form, options: Options) -> Fit:
+        with self._solver(options, form) as engine:
+            return self._fit(form, engine.solve(form), options.tol)
+
+    def path(self, forms: Form | None, size: int, options: Options) -> Path:
+        with self._solver(options) as engine:
+            forms = forms or Form("lam", path.default_grid(engine, size))
+            solutions, order = path.trace(engine, forms)
+        return assemble(self.coordinates, forms, solutions, self.data.schema, order)
+
+    def grid(self, size: int, options: Options) -> Array:
+        """Return the default values of λ."""
+        with self._solver(options) as engine:
+            return path.default_grid(engine, size)
+
+    def knots(self) -> Any:
+        with self._solver() as engine:
+            return lasso_knots(engine)
+
+    def lam_max(self) -> float:
+        with self._solver() as engine:
+            return float(engine.solve(Form("lam", math.inf)).lam)
+
+    def r_max(self) -> float:
+        with self._solver() as engine:
+            return correspondence.r_max(engine)
+
+    def lam_for(self, r: float, options: Options | None = None) -> Interval:
+        with self._solver(options) as engine:
+            return correspondence.lam_for(engine, r)
+
+    def r_for(self, lam: float) -> Interval:
+        with self._solver() as engine:
+            return correspondence.r_for(engine, lam)
+
+    def cross_check(self, forms: list[Form] | None, options: Options) -> crosscheck.Report:
+        with self._solver(Options(time_limit=options.time_limit)) as engine:
+            forms = forms or Form("lam", path.default_grid(engine, 9)[1:]).each()
+            return crosscheck.cross_check(engine, forms, options.solver, options.tol)
+
+    def certify(self, form: Form, coef: Array, intercept: float, tol: float) -> Certificate:
+        with self._solver() as engine:
+            return judge(engine, self.coordinates, form, coef, intercept, tol)
+
+    @contextmanager
+    def _solver(self, options: Options | None = None, form: Form | None = None) -> Iterator[Solver]:
+        """Start a run on unchanged data, and restate its failures in the caller's terms."""
+        name, tol, time_limit = options or Options()
+        engine = Solver(self.model, Run(tol, time_limit), name)
+        self.data.require_unchanged()
+        try:
+            yield engine
+        except OutOfTime:
+            raise NotConvergedError(
+                f"The work did not finish within time_limit = {time_limit:g} s. Allow more time."
+            ) from None
+        except NotConvergedError as error:
+            best, error.fit = error.fit, None if isinstance(error.fit, Solution) else error.fit
+            if isinstance(best, Solution) and len(best.coef) == self.data.p:
+                form = form or Form("lam", best.lam)
+                with np.errstate(all="ignore"):
+                    best.point = None
+                    certify(self.model, form, best, Run(tol))
+                error.fit = self._fit(form, best, tol)
+            raise
+
+    def _fit(self, form: Form, solution: Solution, tol: float) -> Fit:
+        def least_lam() -> float:
+            with self._solver(Options(tol=tol)) as engine:
+                return correspondence.least_lam(engine, solution)
+
+        def unique() -> bool | None:
+            self.data.require_unchanged()
+            return is_unique(self.model, form, solution)
+
+        if solution.certificate:
+            plain = correspondence.is_plainly_least(self.model, solution)
+            lam = solution.lam if plain else least_lam
+            return self._result(form, solution, lam=lam, unique=unique)
+        return self._result(form, solution, lam=solution.lam, unique=None)
+
+    def _result(self, form: Form, solution: Solution, **facts: Any) -> Fit:
+        proof = solution.certificate
+        return Fit(
+            *self.coordinates.to_data(solution),
+            r=proof.r, loss=proof.loss, gap=proof.gap, kkt=proof.kkt,
+            objective=proof.loss, lower_bound=proof.loss,
+            guarantee="global" if facts.get("is_global", True) else "stationary",
+            form=form.kind, strength=form.value, solver=solution.route,
+            schema=self.data.schema, family=self.model.loss, **facts,
+        )  # fmt: skip

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, validation, tolerances, tables and JSON."""

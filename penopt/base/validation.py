@@ -1,0 +1,209 @@
+"""Turn what the caller passes into float64 arrays and numbers, or say why that is impossible."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from penopt.base.arrays import Array, Matrix, dense, is_sparse
+from penopt.base.errors import InputError
+
+# Squares and their sums must stay inside the range of float64.
+LARGEST_VALUE = 1e100
+
+
+def feature_names(X: Any) -> tuple[str, ...] | None:
+    """Return the column names of a data frame, or None for anything else."""
+    if not _is_frame(X):
+        return None
+    names = tuple(str(name) for name in X.columns)
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"X has several columns named {repeated!r}. Give each its own name.")
+    return names
+
+
+def real_array(values: Any, name: str) -> Array:
+    """Convert to float64 without copying where possible. NaN and infinity pass."""
+    if type(values) is not np.ndarray:
+        values = _unwrapped(values, name)
+    try:
+        array = np.asarray(dense(values))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind == "c":
+        raise InputError(f"{name} is complex. Pass real numbers, such as its real part.")
+    if array.dtype.kind not in "fiub":
+        for position, value in np.ndenumerate(array):
+            real = isinstance(value, numbers.Number | np.bool_) and not isinstance(value, complex)
+            if not real or array.dtype.kind != "O":
+                raise InputError(
+                    f"{name} holds {value!r}{_place(position, feature_names(values))}, which is "
+                    "not a real number. Encode text and dates as numbers, and fill or drop "
+                    "missing values."
+                )
+    return array.astype(np.float64, copy=False)
+
+
+def real_matrix(values: Any, name: str = "X") -> Matrix:
+    """Convert to a non-empty float64 matrix: a CSC copy if sparse. NaN and infinity pass."""
+    matrix = values if is_sparse(values) else real_array(values, name)
+    if matrix.ndim != 2:
+        raise InputError(
+            f"{name} must have two dimensions (rows, columns) but has shape {matrix.shape}. "
+            f"For a single column pass {name}.reshape(-1, 1)."
+        )
+    if 0 in matrix.shape:
+        raise InputError(f"{name} is empty (shape {matrix.shape}). It needs a row and a column.")
+    if is_sparse(matrix):
+        from scipy import sparse
+
+        matrix = sparse.csc_array(matrix, copy=True)
+        matrix.data = real_array(matrix.data, name)
+        matrix.sum_duplicates()
+    return matrix
+
+
+def require_finite(values: Matrix, name: str, names: tuple[str, ...] | None = None) -> None:
+    """Raise an InputError that locates the first NaN, infinite or overlarge entry."""
+    entries = values.data if is_sparse(values) else values
+    flat = entries.ravel(order="K")
+    if flat.size > 5000:  # one pass with no temporary array settles the usual case
+        with np.errstate(all="ignore"):
+            if flat @ flat <= LARGEST_VALUE**2:
+                return
+    usable = np.abs(entries) <= LARGEST_VALUE
+    if np.count_nonzero(usable) == usable.size:
+        return
+    position = np.unravel_index(np.argmin(usable), entries.shape)
+    value = entries[position]
+    if is_sparse(values):
+        position = tuple(axis[position[0]] for axis in values.tocoo().coords)
+    remedy = "Rescale the data" if np.isfinite(value) else "Drop or fill such entries"
+    shown = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
+    raise InputError(
+        f"{name} contains {shown}{_place(position, names)}. {remedy}: every value must be "
+        f"finite and at most {LARGEST_VALUE:g} in size."
+    )
+
+
+def finite_matrix(values: Any, name: str) -> Matrix:
+    """Return a checked private copy of a dense or sparse matrix."""
+    matrix = real_matrix(values, name)
+    require_finite(matrix, name, feature_names(values))
+    return matrix if is_sparse(matrix) else read_only(matrix.copy())
+
+
+def finite_vector(values: Any, name: str, size: int | None = None, per: str = "row of X") -> Array:
+    """Return a checked private copy of a vector; a single column counts as one."""
+    vector = real_array(values, name)
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        vector = vector[:, 0]
+    if vector.ndim != 1 or vector.size == 0:
+        raise InputError(f"{name} must be a non-empty vector but has shape {vector.shape}.")
+    if size is not None:
+        require_length(vector, name, size, per)
+    require_finite(vector, name)
+    return read_only(vector.copy())
+
+
+def weight_vector(values: Any, name: str, size: int | None = None, per: str = "row of X") -> Array:
+    weights = finite_vector(values, name, size, per)
+    if weights.min() < 0:
+        raise InputError(
+            f"{name} must not be negative, but entry {weights.argmin()} is {weights.min():g}."
+        )
+    return weights
+
+
+def require_length(values: Any, name: str, size: int, per: str = "column of X") -> None:
+    """Check the length of per-coordinate values; a scalar fits any length."""
+    if isinstance(values, np.ndarray) and len(values) != size:
+        raise InputError(f"{name} has {len(values)} entries but needs {size}, one per {per}.")
+
+
+def number(value: Any, name: str, low: float = 0.0, high: float = math.inf) -> float:
+    """Return a float in the closed range from low to high."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)):
+        raise InputError(f"{name} must be one real number, not {value!r}.")
+    if not low <= float(value) <= high:
+        allowed = f"between {low:g} and {high:g}"
+        if high == math.inf:
+            allowed = "a non-negative number" if low == 0 else f"a number of at least {low:g}"
+        raise InputError(f"{name} must be {allowed}, not {float(value):g}.")
+    return float(value)
+
+
+def positive(value: Any, name: str) -> float:
+    result = number(value, name, -math.inf)
+    if not 0 < result < math.inf:
+        raise InputError(f"{name} must be positive and finite, not {result:g}.")
+    return result
+
+
+def count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def _is_frame(values: Any) -> bool:
+    # Asks the type: a pandas Series answers to its labels, and a lazy frame would do work.
+    return hasattr(type(values), "columns") and not hasattr(type(values), "collect")
+
+
+def _unwrapped(values: Any, name: str) -> Any:
+    """Deal with the containers that NumPy would misread, or load whole without a word."""
+    kind = type(values)
+    library = kind.__module__.partition(".")[0]
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(float), np.nan)
+    if hasattr(kind, "__dask_graph__"):
+        raise InputError(
+            f"{name} is a Dask collection, which would be loaded whole. Reduce tall data with "
+            f"penopt.compress(X, y, penalty), or pass {name}.compute() if it fits in memory."
+        )
+    if library == "polars" and hasattr(kind, "collect"):
+        raise InputError(f"{name} is a lazy frame. Pass {name}.collect().")
+    if library not in ("pandas", "polars") or not hasattr(kind, "dtypes"):
+        return values
+    if not _is_frame(values):
+        return values.to_numpy(float, na_value=np.nan) if values.dtype.kind in "fiub" else values
+    # Converting first would turn Polars dates, and pandas categories of numbers, into numbers.
+    types = list(values.dtypes)
+    for dtype in dict.fromkeys(types):
+        if library == "polars":
+            usable = dtype.is_numeric() or str(dtype) == "Boolean"
+        else:
+            usable = dtype.kind in "fiubc" or str(dtype) == "object"
+        if not usable:
+            label = str(values.columns[[str(each) for each in types].index(str(dtype))])
+            raise InputError(
+                f"Column {label!r} of {name} holds {dtype} values, not real numbers. Drop it, or "
+                "encode it: text and categories as dummy columns, dates as elapsed time."
+            )
+    if library == "polars":
+        return values.cast(float).to_numpy()
+    plain = all(dtype.kind in "fiub" for dtype in set(types))
+    return values.to_numpy(float, na_value=np.nan) if plain else values
+
+
+def _place(position: tuple[Any, ...], names: tuple[str, ...] | None) -> str:
+    if len(position) == 2:
+        label = f"{position[1]}" if names is None else repr(names[position[1]])
+        return f" at row {position[0]}, column {label}"
+    return f" at row {position[0]}" if position else ""

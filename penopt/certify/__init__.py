@@ -1,0 +1,1 @@
+"""The duality gap: the only code that calls a convex answer right."""

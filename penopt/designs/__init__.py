@@ -1,0 +1,1 @@
+"""The design matrix as solvers see it: dense or sparse, centred and scaled."""

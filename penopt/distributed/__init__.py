@@ -1,0 +1,1 @@
+"""Problems on data that does not fit in memory."""

@@ -1,0 +1,1 @@
+"""Functions that are known as CVXPY expressions."""

@@ -1,0 +1,1 @@
+"""Factorizations, accurate products and refined least squares."""

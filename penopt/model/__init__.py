@@ -1,0 +1,1 @@
+"""A user's problem in the solvers' coordinates, and the way back."""

@@ -1,0 +1,73 @@
+"""The caller's data, checked once and guarded against later changes."""
+
+from typing import Any
+
+import numpy as np
+
+from penopt.base.arrays import Array, is_sparse
+from penopt.base.errors import InputError
+from penopt.base.validation import (
+    LARGEST_VALUE,
+    feature_names,
+    finite_vector,
+    read_only,
+    real_matrix,
+    require_finite,
+    weight_vector,
+)
+from penopt.model.schema import Schema
+
+# Above this many entries a dense X is read in place: a copy would cost more than most solves.
+COPY_LIMIT = 500_000
+
+
+class Data:
+    """X, y and the sample weights in float64, with the column names of a data frame."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any = None, binary: bool = False) -> None:
+        self.schema = Schema(feature_names(X))
+        self.X = real_matrix(X)
+        self.n, self.p = self.X.shape
+        self.y = finite_vector(y, "y", self.n)
+        self.weights: Array | None = None
+        if sample_weight is not None:
+            self.weights = weight_vector(sample_weight, "sample_weight", self.n)
+            if not self.weights.any():
+                raise InputError("Every sample_weight is zero. At least one must be positive.")
+
+        self._checksums: Array | None = None
+        if is_sparse(self.X):
+            require_finite(self.X, "X", self.names)
+        elif self.X.size <= COPY_LIMIT:
+            self.X = read_only(self.X.copy(order="K"))
+            require_finite(self.X, "X", self.names)
+        else:
+            contiguous = self.X.flags.c_contiguous or self.X.flags.f_contiguous
+            self.X = read_only(self.X.view() if contiguous else self.X.copy())
+            # Irregular weights, so that no natural edit of X leaves the sums as they were.
+            self._probe = np.random.default_rng(0).uniform(0.5, 2.5, self.n)
+            self._checksums = self._column_sums()
+            if not np.abs(self._checksums).max() <= LARGEST_VALUE:
+                require_finite(self.X, "X", self.names)
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return self.schema.names
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if an X that is read in place has been modified."""
+        if self._checksums is None:
+            return
+        sums = self._column_sums()
+        for j in np.flatnonzero(sums != self._checksums):
+            # Another number of BLAS threads sums in another order.
+            rounding = 1e-14 * (self._probe @ np.abs(self.X[:, j]))
+            if not abs(sums[j] - self._checksums[j]) <= rounding < np.inf:
+                raise InputError(
+                    f"Column {j} of X was modified after this Problem was built. A large X is "
+                    "read in place: build a new Problem, or pass X.copy()."
+                )
+
+    def _column_sums(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self._probe @ self.X

@@ -1,0 +1,388 @@
+"""The problem in the solvers' coordinates.
+
+The coefficients are b = s∘β and act on centred columns. With the squared loss, centring y too
+removes the intercept; other losses keep it as a variable.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penopt.base.arrays import EPS, Array, Matrix, Values, weighted_squares
+from penopt.base.errors import InputError
+from penopt.base.immutable import cached
+from penopt.base.run import Run
+from penopt.constraints import Bounds
+from penopt.designs.design import Design
+from penopt.expressions.programs import ConeProgram
+from penopt.losses import Loss
+from penopt.model.records import Point, Solution
+from penopt.penalties.base import Penalty, Term
+
+_LARGEST_GRAM = 6000
+
+
+class Piece(NamedTuple):
+    """A term h(matrix·b) with the prox steps that suit the data's scale."""
+
+    atom: Any
+    matrix: Matrix | None
+    step: Values
+    penalized: bool
+
+    def image(self, coef: Array) -> Array:
+        return coef if self.matrix is None else self.matrix @ coef
+
+    def pull_back(self, vector: Array) -> Array:
+        return vector if self.matrix is None else vector @ self.matrix
+
+
+class Model:
+    """Minimize L(y, intercept + Z·b) + λ·Ω(b) subject to the constraint terms."""
+
+    def __init__(
+        self,
+        design: Design,
+        y: Array,
+        loss: Loss,
+        penalty: Penalty,
+        constraints: list[Term],
+        intercept: bool,
+    ) -> None:
+        self.design, self.y, self.loss, self.penalty = design, y, loss, penalty
+        self.constraints, self.intercept = constraints, intercept
+        self.n, self.p = design.n, design.p
+        self.weights = loss.total_weight * design.shares
+        self.free_intercept = intercept and not loss.quadratic
+        self.cache: dict[str, Any] = {}  # only what depends on the model alone
+
+    def replaced(self, **changes: Any) -> "Model":
+        names = ("design", "y", "loss", "penalty", "constraints", "intercept")
+        return Model(**({name: getattr(self, name) for name in names} | changes))
+
+    def restricted(self, design: Design, index: Array) -> "Model":
+        """Return the model of some columns, whose design the caller has gathered."""
+        rules = [
+            Term(atom.restrict(index)) if matrix is None else Term(atom, matrix[:, index])
+            for atom, matrix in self.constraints
+        ]
+        part = Model(design, self.y, self.loss, self.penalty.restrict(index), rules, self.intercept)
+        part.scales = self.scales
+        return part
+
+    def start(self, lam: float = 0.0) -> Solution:
+        return Solution(np.zeros(self.p), self._null_intercept, lam)
+
+    def evaluate(
+        self, solution: Solution, columns: Design | None = None, coef: Array | None = None
+    ) -> Point:
+        """Compute, once, the loss and its gradient from the data.
+
+        The non-zero coefficients may be given apart, as ``coef`` on some gathered ``columns``.
+        """
+        if solution.point is None:
+            if columns is None or coef is None:
+                columns, coef = self.design, solution.coef
+            null = not np.count_nonzero(coef)
+            eta = np.zeros((*coef.shape[:-1], self.n)) if null else columns.predict(coef)
+            eta = eta + solution.intercept if solution.intercept else eta
+            theta = solution.theta
+            if theta is None:
+                theta = self.loss.gradient(self.y, eta, self.weights)
+            loss = self.loss.value(self.y, eta, self.weights)
+            offset = None if columns is self.design or not self.intercept else coef @ columns.means
+            gradient = self._correlate(theta, loss, columns, coef)
+            solution.point = Point(eta, loss, theta, gradient, offset)
+        return solution.point
+
+    def _correlate(self, theta: Array, loss: Values, columns: Design, coef: Array) -> Array:
+        """Return Zᵀθ. A stack's residuals combine y and the columns in use, which may be fewer.
+
+        Combining their products instead would cost digits only where the fit is very close.
+        """
+        if theta.ndim == 2 and self.loss.quadratic and self.design.entries > 1e6:
+            used = np.flatnonzero(coef.any(axis=0))
+            if 0 < 2 * len(used) < len(coef) and loss.min() > 1e-3 * self.scales.loss:
+                basis = np.vstack([columns.take(used).predict(np.eye(len(used))), self.y])
+                products = self.design.correlate(self.weights * basis)
+                return coef[:, used] @ products[:-1] - products[-1]
+        return self.design.correlate(theta)
+
+    def gradient_size(self, theta: Values) -> Values:
+        """Return the bound on |zⱼᵀθ| for a column of unit spread."""
+        if not isinstance(theta, np.ndarray):
+            return self.loss.total_weight * theta / self.weights
+        return np.sqrt(self.loss.total_weight * weighted_squares(theta, 1 / self.weights))
+
+    def gradient_rounding(self, solution: Solution) -> Values:
+        """Estimate the rounding error of zⱼᵀθ for a column of unit spread."""
+        point, scales = self.evaluate(solution), self.scales
+        stiffness = scales.stiffness
+        if self.loss.smooth:
+            stiffness = self.gradient_size(self.loss.curvature(self.y, point.eta, self.weights))
+        size = np.abs(solution.coef) @ self.spreads + abs(solution.intercept) + scales.response
+        own = self.gradient_size(point.theta)
+        return np.minimum(64 * EPS * (own + stiffness * size), self.largest_rounding(solution))
+
+    def largest_rounding(self, solution: Solution) -> Values:
+        """Return the most that rounding may excuse, however large the coefficients are.
+
+        An error in the gradient changes the objective by that error times the coefficients.
+        A refined least-squares solution is exempt, since its accuracy does not rest on this bound.
+        """
+        scales = self.scales
+        reach = (np.abs(solution.coef) @ self.spreads) * (not solution.refined)
+        point = self.evaluate(solution)
+        loss = np.maximum(scales.loss, point.loss - self.least_loss)
+        return 1e-6 * loss / np.maximum(scales.response, reach / 100)
+
+    def penalty_rounding(self, coef: Array) -> float:
+        """Estimate the rounding error of Ω(coef)."""
+        value = abs(self.penalty.value(coef))
+        if not self.penalty.built_in:
+            return 1e-12 * (value + self.kink_size)
+        images = [(piece, abs(piece.matrix) @ np.abs(coef)) for piece in self.pieces
+                  if piece.penalized and piece.matrix is not None]  # fmt: skip
+        return 16 * EPS * value + sum(piece.atom.value(8 * EPS * size) for piece, size in images)
+
+    def prox(self, atom: Any, size: int, run: Run, trusted: bool = False) -> Any:
+        """Return an atom's prox(v, step); from its expression if it has none, or none to trust."""
+        if atom.built_in and (not isinstance(atom, Penalty) or atom.provides("prox")):
+            return atom.prox
+        trusted = trusted or "distrust prox" in run.scratch
+        if isinstance(atom, Penalty) and atom.provides("prox") and not trusted:
+            return _checked(atom.prox)
+        if atom not in run.scratch:
+            build = atom.expr if isinstance(atom, Penalty) else lambda b: (0, atom.expr(b))
+            run.scratch[atom] = ConeProgram(build, size, float(np.abs(self.typical_coef).max()))
+        return run.scratch[atom].prox
+
+    def pooled(self, steps: Array, atom: Any, power: float = -1.0) -> Values:
+        """Take a power mean of steps over each block of an atom, as its prox demands."""
+        if isinstance(atom, Penalty) and atom.l1_l2() is not None:
+            return steps
+        labels = atom.blocks(len(steps))
+        if labels is None:
+            return float((steps**power).sum() / len(steps)) ** (1 / power)
+        totals, counts = np.bincount(labels, steps**power), np.bincount(labels)
+        return (totals[labels] / counts[labels]) ** (1 / power)
+
+    @cached
+    def direct(self) -> bool:
+        """Whether one prox and one gradient make a step, so that FISTA applies."""
+        if self.constraints or not self.loss.smooth:
+            return False
+        if self.penalty.provides("prox"):
+            return self.penalty.provides("face") or not self.penalty.built_in
+        return not self.penalty.built_in and not self.penalty.provides("terms")
+
+    @cached
+    def screenable(self) -> bool:
+        """Whether columns can be left out at zero and checked afterwards."""
+        weights = self.penalty.l1_l2()
+        sparse = weights is None or np.count_nonzero(weights[0])
+        linear = all(
+            isinstance(atom, Bounds) and (matrix is not None or atom.admits_zero())
+            for atom, matrix in self.constraints
+        )
+        usable = self.penalty.provides("restrict") and self.penalty.provides("prox")
+        return bool(sparse) and linear and usable
+
+    @cached
+    def ridge_weights(self) -> Values:
+        """The weights of an unconstrained ridge that penalizes every column; otherwise None."""
+        weights = self.penalty.l1_l2()
+        if weights is None or self.constraints or np.count_nonzero(weights[0]):
+            return None
+        return weights[1] if np.all(weights[1]) else None
+
+    @property
+    def is_ridge(self) -> bool:
+        """Whether this is ridge regression proper, which has a closed form."""
+        return self.loss.quadratic and self.ridge_weights is not None
+
+    @cached
+    def gram(self) -> Array:
+        return self.design.gram(self.weights)
+
+    @cached
+    def correlations(self) -> Array:
+        return self.design.correlate(self.weights * self.y)
+
+    @property
+    def suits_gram(self) -> bool:
+        """Whether the p×p Gram matrix is no burden beside the data."""
+        return self.p <= 600 or (self.p <= _LARGEST_GRAM and self.p**2 <= 3 * self.design.entries)
+
+    @cached
+    def spreads(self) -> Array:
+        """The columns' sizes, with a stand-in for a column of zeros."""
+        if self.design.gathered and "gram" in vars(self):
+            spreads = np.sqrt(np.abs(self.gram.diagonal()) / self.loss.total_weight)
+        else:
+            spreads = self.design.spreads
+        if np.count_nonzero(spreads) == self.p:
+            return spreads
+        return np.where(spreads > 0, spreads, spreads.max() or 1.0)
+
+    @cached
+    def steps(self) -> Array:
+        """The inverse curvature of the loss along each coefficient."""
+        return 1 / (self.scales.stiffness * self.spreads**2)
+
+    @cached
+    def penalty_steps(self) -> Values:
+        """Steps short enough for the stiffest coefficient of each block."""
+        return self.pooled(self.steps, self.penalty)
+
+    @cached
+    def probing_steps(self) -> Values:
+        """Steps long enough that rounding hides no coefficient's gradient."""
+        return self.pooled(self.steps, self.penalty, 1.0)
+
+    @cached
+    def pieces(self) -> list[Piece]:
+        """The terms of the penalty, then those of the constraints."""
+        pieces = []
+        for terms, penalized in ((self.penalty.terms(self.p), True), (self.constraints, False)):
+            for atom, matrix in terms:
+                steps = self.steps if matrix is None else (matrix * matrix) @ self.steps
+                steps = np.where(steps > 0, steps, 1.0)
+                pieces.append(Piece(atom, matrix, self.pooled(steps, atom, 0.1), penalized))
+        return pieces
+
+    @property
+    def constrains_combinations(self) -> bool:
+        """Whether some constraint acts on a linear map of the coefficients."""
+        return any(matrix is not None for _, matrix in self.constraints)
+
+    @property
+    def only_bounds(self) -> bool:
+        """Whether all constraints are bounds on single coefficients."""
+        return all(isinstance(atom, Bounds) and matrix is None for atom, matrix in self.constraints)
+
+    @property
+    def mapped(self) -> bool:
+        """Whether some term acts on a linear map of the coefficients."""
+        return any(piece.matrix is not None for piece in self.pieces)
+
+    @cached
+    def loss_atom(self) -> Any:
+        return self.loss.atom(self.y, self.weights)
+
+    @cached
+    def null_space(self) -> Array:
+        return self.penalty.null_space(self.p)
+
+    @cached
+    def least_loss(self) -> float:
+        return self.loss.least_value(self.y, self.weights)
+
+    @cached
+    def loss_rounding(self) -> float:
+        """The rounding error of the loss. A kink passes on that of the predictions in full."""
+        return (2e-15 if self.loss.smooth else 1e-12) * self.scales.loss + 4 * EPS * abs(
+            self.least_loss
+        )
+
+    @cached
+    def scales(self) -> "Scales":
+        eta = np.full(self.n, self._null_intercept)
+        excess = self.loss.value(self.y, eta, self.weights) - self.least_loss
+        if not excess > 8 * EPS * abs(self.least_loss):  # y is constant and sets no scale
+            eta = eta + (self.spreads.mean() if self.loss.of_residuals else 1.0)
+            excess = self.loss.value(self.y, eta, self.weights) - self.least_loss
+        gradient = float(self.gradient_size(self.loss.gradient(self.y, eta, self.weights)))
+        response = 2 * float(excess) / gradient
+        return Scales(float(excess), gradient, response, gradient / response)
+
+    @cached
+    def typical_coef(self) -> Array:
+        """Coefficients of the size that the data calls for."""
+        return self._sized(-self.steps * self.evaluate(self.start()).gradient)
+
+    @cached
+    def typical_penalty(self) -> float:
+        """A positive number of the size by which Ω varies, on the columns cheapest to use."""
+        return self._least_variation(1.0) or 1.0
+
+    @cached
+    def kink_size(self) -> float:
+        """The typical Ω without its smooth part, which dwarfs a kink at 0 where y is large.
+
+        Small errors in the coefficients show in Ω at this rate. With no kink it is the typical Ω.
+        """
+        near, nearer = (self._least_variation(share) / share for share in (1e-10, 1e-11))
+        linear = abs(nearer - near) < 0.1 * near
+        return min(nearer, self.typical_penalty) if linear else self.typical_penalty
+
+    @property
+    def penalty_dust(self) -> float:
+        """What a solver may leave in Ω. Splitting leaves more, where multipliers are not unique."""
+        return (1e-14 if self.direct else 1e-11) * self.kink_size
+
+    @property
+    def typical_lam(self) -> float:
+        return self.scales.loss / self.typical_penalty
+
+    @cached
+    def strong_lam(self) -> float:
+        """A λ near lam_max. On wide data it is far above the typical one, where solves are slow."""
+        pull, levels = -self.evaluate(self.start()).gradient, [self.typical_lam]
+        if self.penalty.built_in and self.penalty.provides("dual_norm"):
+            levels.append(float(self.penalty.dual_norm(pull)))
+        elif self.penalty.built_in:  # each direction b gives lam_max ≥ pullᵀb / Ω(b)
+            urgency = np.abs(pull) / self.spreads
+            for least in np.sort(urgency)[-(8 ** np.arange(int(math.log(self.p, 8)) + 1))]:
+                coef = self._sized(self.steps * pull * (urgency >= least))
+                levels.append(float(pull @ coef) / (float(self.penalty.value(coef)) or math.inf))
+        return max(level for level in levels if level < math.inf)
+
+    def _sized(self, direction: Array) -> Array:
+        size = math.sqrt(np.sum(self.design.shares * self.design.predict(direction) ** 2))
+        if size > 0:
+            return direction * (self.scales.response / size)
+        return self.scales.response / self.spreads * np.cos(np.arange(self.p))
+
+    def _least_variation(self, share: float) -> float:
+        sizes = [self._variation(share * self.typical_coef)]
+        if self.spreads.max() > 10 * self.spreads.min():
+            sizes.append(self._variation(share * self._sized(self.typical_coef / self.steps)))
+        return min((size for size in sizes if size), default=0.0)
+
+    def _variation(self, coef: Array) -> float:
+        rough = np.abs(coef) * np.cos(np.arange(self.p))
+        values = np.array([self.penalty.value(b) for b in (coef, rough, 0 * rough)])
+        values = values[np.isfinite(values)]
+        return float(np.ptp(values)) if values.size else 0.0
+
+    @cached
+    def _null_intercept(self) -> float:
+        return self.loss.best_constant(self.y, self.weights) if self.free_intercept else 0.0
+
+
+class Scales(NamedTuple):
+    """Sizes at the null model, which make every tolerance free of units."""
+
+    loss: float
+    gradient: float
+    response: float
+    stiffness: float
+
+
+def _checked(prox: Any) -> Any:
+    """Shield the solvers from a user's prox that edits its argument or misshapes its result."""
+
+    def call(v: Array, step: Values) -> Array:
+        result = np.asarray(prox(v.copy(), step), dtype=float)
+        if result.shape != v.shape:
+            raise InputError(
+                f"The prox returned shape {result.shape} for an argument of shape {v.shape}. "
+                "Test it with penopt.testing.check_penalty."
+            )
+        if not np.isfinite(result).all():
+            raise FloatingPointError("the prox returned NaN or infinity")
+        return result
+
+    return call

@@ -1,0 +1,31 @@
+"""From solutions in the solvers' coordinates to results in the data's units."""
+
+import numpy as np
+
+from penopt.base.arrays import Array
+from penopt.model.coordinates import Coordinates
+from penopt.model.records import Form, Solution
+from penopt.model.schema import Schema
+from penopt.results.path import Path
+
+
+def assemble(
+    coordinates: Coordinates,
+    forms: Form,
+    solutions: list[Solution],
+    schema: Schema,
+    order: Array | None = None,
+) -> Path:
+    """Gather solutions, which are in the order of the strengths unless ``order`` is given."""
+    kind, asked = forms
+    order = np.arange(len(asked)) if order is None else order
+    coef = np.empty((len(asked), coordinates.model.p))
+    lam, r, loss, gap, intercept = np.empty((5, len(asked)))
+    done = 0
+    for solution in solutions:
+        rows, proof = order[done : (done := done + np.size(solution.lam))], solution.certificate
+        coef[rows], intercept[rows], lam[rows] = solution.coef, solution.intercept, solution.lam
+        r[rows], loss[rows], gap[rows] = proof.r, proof.loss, proof.gap
+    coef, intercept = coordinates.to_data(Solution(coef, intercept))
+    lam, r = asked if kind == "lam" else lam, asked if kind == "r" else r
+    return Path(lam, r, coef, intercept + np.zeros(len(asked)), loss, gap, schema)

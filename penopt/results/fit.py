@@ -1,0 +1,176 @@
+"""What a solve returns."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from penopt.base.arrays import Array
+from penopt.base.display import Displayed, html_table, html_text
+from penopt.base.errors import InputError
+from penopt.base.immutable import Immutable
+from penopt.base.tables import data_frame, text_table
+from penopt.base.validation import feature_names, real_matrix, require_finite
+from penopt.losses import Loss
+from penopt.model.schema import Schema
+
+_CAVEATS = {
+    "global": "",
+    "local": "Guarantee: local, so the gap holds only near this fit. ",
+    "stationary": "Guarantee: stationary, a local solution. ",
+}
+
+
+class Fit(Immutable, Displayed):
+    """A certified solution, in the data's own units.
+
+    Attributes
+    ----------
+    coef : ndarray
+    intercept : float
+    lam : float
+        The least λ at which these coefficients solve the Tikhonov problem. It is below the
+        ``lam`` asked for where a range of λ shares the solution, such as above ``lam_max``.
+    r, loss : float
+        Ω and L at the solution.
+    objective, lower_bound : float
+        What the form minimizes (L + λ·Ω, L or Ω) at the solution, and a bound below its optimum.
+    gap, kkt : float
+        The relative duality gap (NaN if none can be had) and the KKT residual.
+    guarantee : str
+        "global" if ``lower_bound`` holds for all coefficients, "local" if it holds only near
+        these, and "stationary" if there is no bound and only the first-order conditions hold.
+    unique : bool or None
+        Whether no other coefficients are optimal; None if that cannot be decided.
+    is_global : bool
+        False only for a local solution of a non-convex problem.
+    form, strength : str, float
+        What was asked for: "lam", "r" or "delta", and its value.
+    solver : str
+        The route that produced the answer.
+    feature_names : tuple of str or None
+    """
+
+    def __init__(
+        self,
+        coef: Array,
+        intercept: float,
+        *,
+        lam: float | Callable[[], float],
+        r: float,
+        loss: float,
+        objective: float,
+        lower_bound: float,
+        guarantee: str,
+        gap: float,
+        kkt: float,
+        unique: bool | None | Callable[[], bool | None],
+        form: str,
+        strength: float,
+        solver: str,
+        schema: Schema,
+        family: Loss,
+        is_global: bool = True,
+    ) -> None:
+        vars(self).update(
+            coef=coef, intercept=float(intercept), r=float(r), loss=float(loss), gap=float(gap),
+            kkt=float(kkt), form=form, strength=strength, solver=solver, is_global=is_global,
+            objective=float(objective), lower_bound=float(lower_bound), guarantee=guarantee,
+            feature_names=schema.names, _family=family,
+            _deferred={"lam": lam, "unique": unique},  # these can cost more than the solve
+        )  # fmt: skip
+
+    coef: Array
+    intercept: float
+    r: float
+    loss: float
+    objective: float
+    lower_bound: float
+    guarantee: str
+    gap: float
+    kkt: float
+    form: str
+    strength: float
+    solver: str
+    is_global: bool
+    feature_names: tuple[str, ...] | None
+    _family: Loss
+    _deferred: dict[str, Any]
+
+    @property
+    def lam(self) -> float:
+        return float(self._resolve("lam"))
+
+    @property
+    def unique(self) -> bool | None:
+        return self._resolve("unique")
+
+    def predict(self, X: Any) -> Array:
+        """Return the linear predictor, intercept + X·coef.
+
+        A data frame's columns are matched by name if the problem was built from one.
+        """
+        return self.intercept + matched_columns(X, self.feature_names, len(self.coef)) @ self.coef
+
+    def predict_mean(self, X: Any) -> Array:
+        """Return predictions on the scale of y: probabilities (logistic) or rates (Poisson)."""
+        return self._family.mean(self.predict(X))
+
+    def to_frame(self) -> Any:
+        """Return the coefficients as a pandas data frame, indexed by feature."""
+        return data_frame({"coef": self.coef}, labels(self.feature_names, len(self.coef)))
+
+    def __repr__(self) -> str:
+        summary, rows = self._overview()
+        return f"{summary}\n{text_table(['feature', 'coef'], rows)}"
+
+    def _repr_html_(self) -> str:
+        summary, rows = self._overview()
+        return html_text(summary) + html_table(["feature", "coef"], rows)
+
+    def _overview(self) -> tuple[str, list[list[str]]]:
+        names, shown = labels(self.feature_names, len(self.coef)), np.flatnonzero(self.coef)
+        rows = [["intercept", f"{self.intercept:.8g}"]]
+        rows += [[names[j], f"{self.coef[j]:.8g}"] for j in shown[:30]]
+        if len(shown) > 30:
+            rows.append([f"… and {len(shown) - 30} more", ""])
+        summary = (
+            f"Fit at {self.form} = {self.strength:.8g}: r = {self.r:.8g}, loss = {self.loss:.8g}, "
+            f"{len(shown)} of {len(names)} coefficients non-zero\n"
+            f"{_CAVEATS[self.guarantee]}{'Not unique. ' * (self.unique is False)}"
+            f"Relative gap {self.gap:.1e}, KKT residual {self.kkt:.1e}, by {self.solver}"
+        )
+        return summary, rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_deferred": {"lam": self.lam, "unique": self.unique}}
+
+    def _resolve(self, name: str) -> Any:
+        value = self._deferred[name]
+        if callable(value):
+            value = self._deferred[name] = value()
+        return value
+
+
+def labels(names: tuple[str, ...] | None, p: int) -> list[str]:
+    return [f"x{j}" for j in range(p)] if names is None else list(names)
+
+
+def in_order(frame: Any, names: tuple[str, ...]) -> Any:
+    """Select a data frame's columns by name."""
+    by_name = {str(label): label for label in frame.columns}
+    if missing := [name for name in names if name not in by_name]:
+        raise InputError(f"X lacks the column(s) {missing[:10]}, which the fit uses. Add them.")
+    return frame[[by_name[name] for name in names]]
+
+
+def matched_columns(X: Any, names: tuple[str, ...] | None, p: int) -> Any:
+    """Return new data as a checked matrix whose columns are those of the training data."""
+    given = feature_names(X)
+    if names is not None and given is not None and given != names:
+        X, given = in_order(X, names), names
+    matrix = real_matrix(X)
+    if matrix.shape[1] != p:
+        raise InputError(f"X has {matrix.shape[1]} columns, but the fit has {p} coefficients.")
+    require_finite(matrix, "X", given)
+    return matrix
