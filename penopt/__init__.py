@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from penopt.fixtures import export, load_fixture
     from penopt.generalized import generalized_regression
     from penopt.penalties.l0 import L0
+    from penopt.results.saved import load_model
     from penopt.selection import CrossValidation, WalkForward
 
 __version__ = "0.1.0"
@@ -58,6 +59,7 @@ __all__ = [
     "compress",
     "export",
     "load_fixture",
+    "load_model",
     "Bounds",
     "Certificate",
     "Custom",
@@ -108,6 +110,7 @@ _LAZY = {
     "compress": "distributed.compression",
     "export": "fixtures",
     "load_fixture": "fixtures",
+    "load_model": "results.saved",
 }
 _LAZY_MODULES = ("conventions", "plots", "sklearn", "testing")
 

@@ -8,11 +8,19 @@ from scipy.special import log_expit, softmax
 from penopt.base.arrays import Array
 from penopt.base.errors import InputError
 from penopt.base.run import DEFAULT_TOLERANCE
-from penopt.base.validation import feature_names, real_matrix, weight_vector
+from penopt.base.tables import listing
+from penopt.base.validation import (
+    as_frame,
+    feature_names,
+    real_matrix,
+    require_same_order,
+    weight_vector,
+)
 from penopt.losses import Logistic, Loss, Squared
+from penopt.model.schema import Coded, Schema, coded
 from penopt.penalties import Penalty
 from penopt.problem import Problem
-from penopt.results.fit import Fit, in_order
+from penopt.results.fit import Fit, labels
 from penopt.selection import read_splits
 
 try:
@@ -38,7 +46,7 @@ _MATRIX = {"accept_sparse": ["csc", "csr"], "dtype": np.float64}
 class _Estimator(BaseEstimator):
     """Solves one problem per response. It keeps numbers only, so no training data is pickled."""
 
-    penalty: Penalty | None
+    penalty: Any
     lam: Any
     r: Any
     fit_intercept: bool
@@ -55,17 +63,29 @@ class _Estimator(BaseEstimator):
         return self._keep([problem.solve(lam=lam, r=self.r, **options) for problem in problems])
 
     def _problems(self, X: Any, y: Any, weights: Any) -> tuple[list[Problem], Array]:
-        _refuse_misread(X)
+        require_same_order(X=X, y=y, sample_weight=weights)
+        _refuse_misread(X=X, y=y)
+        frame, schema = as_frame(X), Schema()
+        if frame is not None:
+            table = coded(X)
+            X, schema = table.matrix, table.schema
         X, y = validate_data(self, X, y, y_numeric=isinstance(self, RegressorMixin), **_MATRIX)
+        self._schema = schema
+        if frame is not None:
+            self.n_features_in_ = len(frame.columns)
+            if all(isinstance(label, str) for label in frame.columns):
+                self.feature_names_in_ = np.array(frame.columns, dtype=object)
+        X = Coded(real_matrix(X), schema)
         if weights is not None:
             weights = np.full(len(y), weights) if np.isscalar(weights) else weights
             weights = weight_vector(weights, "sample_weight", len(y))
             if not weights.any():
                 raise InputError("Every sample weight is zero. At least one must be positive.")
         loss, responses = self._responses(y, weights)
+        penalty = None if isinstance(self.penalty, str) and self.penalty == "l1" else self.penalty
         problems = [
             Problem(
-                X, response, self.penalty, loss, intercept=self.fit_intercept,
+                X, response, penalty, loss, intercept=self.fit_intercept,
                 standardize=self.standardize, sample_weight=weights, constraints=self.constraints,
             )
             for response in responses
@@ -89,11 +109,24 @@ class _Estimator(BaseEstimator):
 
     def _linear(self, X: Any) -> Array:
         check_is_fitted(self, "coef_")
-        names, given = tuple(getattr(self, "feature_names_in_", ())), feature_names(X)
-        if given is not None and set(given) == set(names):
-            X = in_order(X, names)
-        _refuse_misread(X)
-        return validate_data(self, X, reset=False, **_MATRIX) @ self.coef_.T + self.intercept_
+        _refuse_misread(X=X)
+        # An estimator pickled by version 0.1 has only scikit-learn's record of the columns.
+        known = vars(self).get("_schema") or Schema(tuple(vars(self).get("feature_names_in_", ())))
+        if (given := feature_names(X)) is None or not known.columns:
+            if given is not None:
+                real_matrix(X)  # scikit-learn would turn dates and categories into numbers
+            X = validate_data(self, X, reset=False, **_MATRIX)
+        elif odd := sorted(set(given) ^ set(known.columns)):
+            raise InputError(
+                f"The feature names of X differ from those in fit by {listing(odd)}. Pass the "
+                "same columns, in any order."
+            )
+        return known.read(X, self.coef_.shape[-1]) @ self.coef_.T + self.intercept_
+
+    @property
+    def coef_names_(self) -> Array:
+        """The name of each coefficient; a factor has one for each level, ``column=level``."""
+        return np.array(labels(self._schema.names, self.coef_.shape[-1]), dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -107,12 +140,15 @@ class _CrossValidated(_Estimator):
     size: int
     rule: str
     n_jobs: int | None
+    scoring: Any = None  # also for an estimator pickled by version 0.1
+    __metadata_request__fit = {"groups": True}  # as a group splitter asks for them itself
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the strength on held-out rows, and refit on all of them.
 
         Rows with the same label in ``groups`` stay in the same fold.
         """
+        require_same_order(X=X, y=y, groups=groups)
         problems, y = self._problems(X, y, sample_weight)
         cv = self.cv
         if len(y) == 1:
@@ -121,6 +157,8 @@ class _CrossValidated(_Estimator):
             cv, groups = read_splits(cv, problems[0].data.X, y, groups, stratify=True), None
         names = ("over", "lam", "r", "size", "rule", "n_jobs", "solver", "tol")
         options = {name: getattr(self, name) for name in names}
+        if self.scoring is not None:
+            options["scoring"] = self.scoring
         searches = [problem.cross_validate(cv, groups=groups, **options) for problem in problems]
         self.cv_results_ = {}
         for name in ("grid", "mean", "se"):
@@ -177,7 +215,8 @@ class PenalizedRegressor(_Regressor):
 
     Parameters
     ----------
-    penalty : Penalty, optional
+    penalty : Penalty or "l1"
+        By default the lasso, under the name by which ``SelectFromModel`` knows it.
     lam, r : float, optional
         At most one. With neither, ``lam`` is 0.01.
     loss : Loss, optional
@@ -188,7 +227,7 @@ class PenalizedRegressor(_Regressor):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (p,)
+    coef_, coef_names_ : ndarray of shape (p,)
     intercept_ : float
     lam_, r_, gap_ : float
         The λ given (or the least that matches ``r``), Ω at the solution, and the relative gap.
@@ -196,7 +235,7 @@ class PenalizedRegressor(_Regressor):
 
     def __init__(
         self,
-        penalty: Penalty | None = None,
+        penalty: Penalty | str | None = "l1",
         *,
         lam: float | None = None,
         r: float | None = None,
@@ -226,7 +265,7 @@ class PenalizedClassifier(_Classifier):
 
     def __init__(
         self,
-        penalty: Penalty | None = None,
+        penalty: Penalty | str | None = "l1",
         *,
         lam: float | None = None,
         r: float | None = None,
@@ -244,7 +283,7 @@ class PenalizedRegressorCV(_CrossValidated, _Regressor):
 
     Parameters
     ----------
-    cv, over, lam, r, size, rule, n_jobs
+    cv, over, lam, r, size, rule, scoring, n_jobs
         As in `Problem.cross_validate`; ``lam`` and ``r`` are grids.
 
     Attributes
@@ -255,7 +294,7 @@ class PenalizedRegressorCV(_CrossValidated, _Regressor):
 
     def __init__(
         self,
-        penalty: Penalty | None = None,
+        penalty: Penalty | str | None = "l1",
         *,
         cv: Any = 5,
         over: str | None = None,
@@ -263,6 +302,7 @@ class PenalizedRegressorCV(_CrossValidated, _Regressor):
         r: Any = None,
         size: int = 100,
         rule: str = "min",
+        scoring: Any = None,
         n_jobs: int | None = None,
         loss: Loss | None = None,
         fit_intercept: bool = True,
@@ -284,7 +324,7 @@ class PenalizedClassifierCV(_CrossValidated, _Classifier):
 
     def __init__(
         self,
-        penalty: Penalty | None = None,
+        penalty: Penalty | str | None = "l1",
         *,
         cv: Any = 5,
         over: str | None = None,
@@ -292,6 +332,7 @@ class PenalizedClassifierCV(_CrossValidated, _Classifier):
         r: Any = None,
         size: int = 10,
         rule: str = "min",
+        scoring: Any = None,
         n_jobs: int | None = None,
         fit_intercept: bool = True,
         standardize: bool = False,
@@ -307,7 +348,10 @@ def _store(self: BaseEstimator, **parameters: Any) -> None:
     vars(self).update(parameters)
 
 
-def _refuse_misread(X: Any) -> None:
-    """Raise for what scikit-learn would convert without a word: dates, categories, Dask arrays."""
-    if feature_names(X) is not None or hasattr(X, "__dask_graph__"):
-        real_matrix(X)
+def _refuse_misread(**arguments: Any) -> None:
+    """Raise for what scikit-learn would convert without a word: masks and Dask collections."""
+    for name, values in arguments.items():
+        if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+            raise InputError(f"{name} has masked entries. Drop those rows, or fill them.")
+    if hasattr(type(arguments["X"]), "__dask_graph__"):
+        real_matrix(arguments["X"])

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from reference import DIRECTORY, needs_reference
 from sklearn import linear_model
 
 import penopt as po
@@ -189,6 +190,83 @@ def test_export_then_verify(run):
     assert "'height'" in run("verify case.json answer.json", 2)
 
 
+def test_every_result_names_the_target(run):
+    for line in ("fit", "path", "check", "export -o case.json", "generalized --alpha 0 1"):
+        line = line.replace(" ", f" {SMALL} ", 1) if " " in line else f"{line} {SMALL}"
+        assert run(f"{line} --lam 1").startswith("Target 'progression'")
+        assert run(f"{line} --lam 1 --json")["target"] == "progression"
+
+
+def test_cv_chooses_the_strength_and_predict_applies_it_by_name(run):
+    result = run(f"fit {SMALL} --cv 5 --save model.json --json")
+    peer = linear_model.LassoCV(alphas=result["cv"]["grid"], tol=1e-12, max_iter=10**5).fit(FEW, Y)
+    assert result["strength"] == peer.alpha_
+    FRAME.iloc[:4, ::-1].assign(note="new").to_csv("new.csv", sep=";", decimal=",")
+    expected = pytest.approx(peer.predict(FEW[:4]))
+    assert run("predict model.json new.csv --json")["prediction"] == expected
+    assert [
+        float(s.split(",")[1]) for s in run("predict model.json new.csv").split()[1:]
+    ] == expected
+    assert po.load_model("model.json").predict(X[:4]) == expected
+    FEW.drop(columns="bp").to_csv("new.csv")
+    assert "'bp'" in run("predict model.json new.csv", 2)
+
+
+def test_text_labels_and_factors_go_from_fit_to_predict(run):
+    table = FEW.assign(band=pd.cut(X.age, 3, labels=list("cab")), ill=np.where(Y > 140, "y", "n"))
+    table.to_csv("train.csv", index=False)
+    line = "fit train.csv --target ill --loss logistic"
+    assert "'y' counts as 1" in run(f"{line} --convention sklearn --lam 10 --save model.json")
+    dummies = pd.get_dummies(table.drop(columns="ill"))
+    peer = linear_model.LogisticRegression(C=0.1, tol=1e-12, solver="newton-cholesky")
+    peer.fit(dummies, table.ill)
+    result = run("predict model.json train.csv --json")
+    assert result["prediction"] == pytest.approx(peer.predict_proba(dummies)[:, 1])
+    assert result["label"] == list(peer.predict(dummies))
+    table.assign(band="z").to_csv("new.csv", index=False)
+    assert "'band' holds 'z'" in run("predict model.json new.csv", 2)
+
+    groups = [[0], [1], [2], [3, 4, 5]]
+    truth = po.Problem(dummies, Y > 140, po.GroupLasso(groups), po.Logistic()).solve(lam=0.002)
+    for named in ("", "--group bmi --group bp --group s5 --group band"):
+        assert run(f"{line} --penalty group {named} --lam 0.002 --json")["r"] == pytest.approx(
+            truth.r
+        )
+
+
+def advised_tables(run, line):
+    advice = re.findall(r"--skip-lines[ \d-]+", run(line, 2))
+    return [run(f"{line} {option} --json") for option in advice]
+
+
+def test_the_advice_on_a_second_table_selects_either(run):
+    first, second = (",a,y\n" + "".join(f"{k},{k},{c * k}\n" for k in range(150)) for c in (2, 5))
+    Path("two.csv").write_text(f"Monthly\n{first}\nAnnual\n{second}\nCopyright\n")
+    fits = advised_tables(run, "fit two.csv --target y --lam 0")
+    assert [fit["coef"]["a"] for fit in fits] == pytest.approx([2, 5])
+    assert run("fit two.csv --target y --lam 0 --skip-lines 12- --json")["n"] == 9
+
+
+@needs_reference
+def test_the_monthly_and_annual_factors_are_kept_apart(run):
+    path = shlex.quote(f"{DIRECTORY}/files/F-F_Research_Data_Factors.CSV")
+    fits = advised_tables(run, f"fit {path} --target HML --lam 0.1")
+    assert [(fit["n"], list(fit["coef"])) for fit in fits] == [
+        (n, ["Mkt-RF", "SMB", "RF"]) for n in (1182, 98)
+    ]
+
+
+@needs_reference
+def test_hitters_gives_scikit_learns_predictions(run):
+    shutil.copy(f"{DIRECTORY}/files/Hitters.csv", ".")
+    everyone = pd.get_dummies(pd.read_csv("Hitters.csv"), dtype=float)
+    salary = everyone.pop("Salary").dropna()
+    peer = linear_model.Lasso(10, tol=1e-13, max_iter=10**6).fit(everyone.loc[salary.index], salary)
+    run("fit Hitters.csv --target Salary --drop-missing --lam 10 --save model.json")
+    found = run("predict model.json Hitters.csv --json")["prediction"]
+    assert found == pytest.approx(peer.predict(everyone), abs=1e-6)
+
+
 MISTAKES = {
     "": "COMMAND",
     f"fit {DATA}": "--lam --r --delta",
@@ -211,6 +289,15 @@ MISTAKES = {
     "fit absent.csv --target y --lam 1": "absent.csv: No such file",
     "fit absent.parquet --target y --lam 1": "absent.parquet: No such file",
     "fit examples --target y --lam 1": "examples: ",
+    f"fit {DATA} --target age --lam 1": "--target is given more than once",
+    f"fit {DATA} --lam 1 --cv 5": "not allowed",
+    f"fit {DATA} --lam 1 --skip-lines 9-3": "a range such as",
+    f"fit {DATA} --lam 1 --save examples/diabetes.csv": "would be lost",
+    f"fit {DATA} --lam 1 --save absent/model.json": "a folder that exists",
+    f"fit {DATA} --lam 1 --penalty l0 --lower 0": "use --penalty lasso",
+    f"path {DATA} --knots --lower 0": "Use penopt path.",
+    f"generalized {DATA} --lam 1": "--select cv leaves out",
+    "predict examples/diabetes.csv examples/diabetes.csv": "not JSON",
     f"path {DATA} --size 0": "at least 1",
     f"path {DATA} --knots --penalty ridge": "lasso",
     f"generalized {DATA} --lam 1 2": "--select cv",
@@ -233,7 +320,7 @@ def test_a_fault_is_not_taken_for_a_disagreement(monkeypatch, capsys):
 def test_help_and_version(run):
     assert run("--version") == f"penopt {po.__version__}\n"
     manual = (ROOT / "docs" / "command.md").read_text("utf-8")
-    for command in ("check", "fit", "path", "generalized", "export", "verify"):
+    for command in ("check", "fit", "predict", "path", "generalized", "export", "verify"):
         text = run(f"{command} --help")
         assert f"example:\n  penopt {command}" in text
         assert [
@@ -271,7 +358,7 @@ def test_a_closed_pipe_and_ctrl_c_are_quiet():
     assert process.returncode == 130
 
 
-@pytest.mark.parametrize("page", ["command.md", "conventions.md", "fixtures.md"])
+@pytest.mark.parametrize("page", ["command.md", "conventions.md", "fixtures.md", "predict.md"])
 def test_the_shell_examples_of_the_docs_run(run, page):
     blocks = re.findall(
         r"^```sh\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S

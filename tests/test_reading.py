@@ -3,8 +3,11 @@
 import gzip
 import math
 import re
+import sys
 
 import numpy as np
+import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -29,7 +32,7 @@ def read(tmp_path):
 
 
 def values(table):
-    return np.column_stack([table.X, table.y]).tolist()
+    return np.column_stack([table.matrix, table.y]).tolist()
 
 
 SAME = {
@@ -58,7 +61,7 @@ SAME = {
     "utf-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
     "gzip": (gzip.compress(CLEAN.encode()), {"name": "data.CSV.GZ"}),
     "pattern in the name": (CLEAN, {"name": "it's [a].csv"}),
-    "units": (CLEAN.replace("y\n", "y\nkg,m,s\n"), {"skip_lines": [2]}),
+    "units": (CLEAN.replace("y\n", "y\nkg,m,s\n"), {"skip_lines": [range(2, 3)]}),
     "row names": (re.sub(r"\n(?=.)", "\nx,", "," + CLEAN), {"drop": ["column1"]}),
 }
 
@@ -66,7 +69,7 @@ SAME = {
 @pytest.mark.parametrize(("content", "options"), SAME.values(), ids=SAME)
 def test_same_table(read, content, options):
     table = read(content, **options)
-    assert (table.names, values(table), table.notes) == (["âge", "size"], VALUES, [])
+    assert (table.schema.names, values(table), table.notes) == (("âge", "size"), VALUES, [])
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_text_above_the_header_is_skipped_with_a_note(read, title):
 
 def test_names_with_commas_line_breaks_and_other_letter_case(read):
     table = read('weight, kg;"body\nmass";Y;y\n1,5;2,5;3,5;4,5\n')
-    assert (table.names, table.y.tolist()) == (["weight, kg", "body mass", "Y"], [4.5])
+    assert (table.schema.names, table.y.tolist()) == (("weight, kg", "body mass", "Y"), [4.5])
 
 
 def test_a_cell_that_spells_the_target_is_no_header(read):
@@ -98,9 +101,14 @@ REFUSED = {
     "short row": ("a,b,y\n1,2,3\n\n4,5\n", "Line 4.*has 2 field.*--skip-lines 4"),
     "long row": ("a,b,y\n1,2,3\n4,5,6,7\n", "Line 3.*has 4 field"),
     "open quote": ('a,y\n1,2\n"3,4\n5,6\n', "Line 3.*quotation"),
-    "text": ("my name,a,y\nAnn,1,2\n", "Line 2, column 'my name' holds 'Ann'.*--drop 'my name'"),
+    "amounts": ("my fee,y\n$3,1\n$4,2\n", "Line 2, column 'my fee' holds '.3'.*--drop 'my fee'"),
+    "many labels": (
+        "a,y\n" + "".join(f"k{k % 15},{k}\n" for k in range(20)),
+        "15 different labels in 20 rows.*--factor a.*--drop a",
+    ),
+    "text target": ("a,y\n1,no\n2,yes\n3,no\n", "Line 2, column 'y'.*--loss logistic"),
     "date": ("day;a;y\n01.02.2024;1;2\n", "'01.02.2024'.*--drop day"),
-    "underscore": ("month,a,y\n2020_01,1,2\n", "'2020_01'"),
+    "underscore": ("month,y\n1,2\n2020_01,3\n", "'2020_01'"),
     "stray word": ("a,y\n1,2\n#DIV/0!,3\n", "Line 3, column 'a'.*--skip-lines 3"),
     "gap": ("a,y\n1,2\n,3\n", "Line 3, column 'a' is empty.*--drop-missing"),
     "empty column": ("a,b,y\n1,,2\n3,NA,4\n", "'b' has no values.*--drop b"),
@@ -112,8 +120,9 @@ REFUSED = {
     "point": ("a;y\n1.234;3\n", "Line 2, column 'a' holds '1.234'.*--decimal"),
     "point among commas": ("a;y\n1.234;3,5\n", "'1.234'.*--decimal"),
     "two marks": ("a;y\n1.5;3\n2;4,5\n", "Line 3.*'4,5'.*line 2.*'1.5'"),
-    "row names": ('"",a,y\n"1",5,2\n', "Column 1 has no name.*--drop column1"),
-    "saved index": ("Unnamed: 0,a,y\n0,5,2\n", "--drop 'Unnamed: 0'"),
+    "unnamed column": ("a,,y\n1,5,2\n", "'column2' holds '5', but has no name.*--drop column2"),
+    "other header": ("a,y\n1,2\n\nb,z\n3,4\n", "Line 4.*second table"),
+    "totals among names": ("who,a,y\nAnn,1,2\nTotal,9,9\n", "Line 3.*labelled 'Total'"),
     "twin predictors": ("a,a,y\n1,2,3\n", "Columns 1, 2 are all named 'a'"),
     "twin targets": ("a,y,y\n1,2,3\n", "Columns 2, 3 are all named 'y'"),
     "totals": (CLEAN + "6.25,1060,9.5\n", "Line 5.*totals.*--skip-lines 5"),
@@ -134,7 +143,7 @@ def test_the_options_that_messages_name(read):
     labelled = "who,a,y\nAnn,1,2\nTotal,9,9\n"
     with pytest.raises(InputError, match="Line 3.*labelled 'Total'"):
         read(labelled, drop=["who"])
-    assert values(read(labelled, drop=["who"], skip_lines=[3])) == [[1, 2]]
+    assert values(read(labelled, drop=["who"], skip_lines=[range(3, 4)])) == [[1, 2]]
     assert values(read("a;y\n1.234;3\n", decimal=",")) == [[1234, 3]]
     assert values(read("a;y\n1.234;3\n", decimal=".")) == [[1.234, 3]]
     table = read("a,b,y\n1,NA,2\n,1,3\nTRUE,4,5\n", drop_missing=True)
@@ -145,6 +154,30 @@ def test_the_options_that_messages_name(read):
         read(CLEAN, columns=["size", "y"])
     with pytest.raises(InputError, match="Line 3 has the weight -2.25"):
         read(CLEAN, weights="âge")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"), [("", "112"), ("Unnamed: 0", "012"), ("rownames", "123"), ("who", "uvw")]
+)
+def test_row_names_are_skipped_with_a_note(read, name, cells):
+    lines = zip([name, *cells], CLEAN.splitlines(), strict=True)
+    table = read("".join(f"{label},{line}\n" for label, line in lines))
+    assert values(table) == VALUES and "row names" in table.notes[0]
+
+
+def test_factors_are_learnt_from_the_rows_that_are_kept(read):
+    text = "k,n,y\nNone,10,1\nAverage ,2,2\nNA,2,3\nrare,2,\nAverage,2,4\n"
+    table = read(text, drop_missing=True, factor=["n"])
+    assert table.schema.names == ("k=Average", "k=None", "n=2", "n=10")
+    assert values(table) == [[0, 1, 0, 1, 1], [1, 0, 1, 0, 2], [1, 0, 1, 0, 4]]
+
+
+def test_one_error_names_every_column_that_needs_a_decision(read):
+    with pytest.raises(InputError) as caught:
+        read("a,b,c,y\n1,5%,1,1\n?,6%,,2\n3,7%,3,3\nx,8%,4,4\n5,9%,5,5\n")
+    a, b, c = str(caught.value).splitlines()
+    assert "'?'" in a and "'x' (line 5)" in a and "--skip-lines 3 5" in a
+    assert "--drop b" in b and "--drop-missing" in c
 
 
 def test_a_row_counter_gets_a_note(read):
@@ -177,11 +210,9 @@ def test_a_number_is_read_as_written_or_refused(value, style, european):
     unaided = Numerals(None, ";")
     found = unaided.convert([text], str)[0]
     if len(set(readings(text).values())) == 1:
-        unaided.require_unambiguous()
-        assert found == truth
+        assert (found, unaided.doubts()) == (truth, [])
     else:
-        with pytest.raises(InputError, match="--decimal"):
-            unaided.require_unambiguous()
+        assert "--decimal" in unaided.doubts()[0]
 
 
 def test_parquet(tmp_path):
@@ -200,13 +231,55 @@ def test_parquet(tmp_path):
         return read_table(str(path), Request("Y", **options))
 
     table = read(drop=["nested", "day", "n"])
-    assert table.names == ["a", "A"]
+    assert table.schema.names == ("a", "A")
     assert values(table) == [[1.5, 1, 0.1], [2.25, 0, math.pi], [3, 1, 7]]
-    with pytest.raises(InputError, match="'day' has type DATE.*--drop day"):
+    with pytest.raises(InputError, match="'day' has type date.*--drop day"):
         read(drop=["nested"])
     with pytest.raises(InputError, match="Row 2, column 'n'.*--drop-missing"):
         read(columns=["n"])
-    assert values(read(columns=["n"], skip_lines=[2])) == [[4, 0.1], [6, 7]]
+    assert values(read(columns=["n"], skip_lines=[range(2, 3)])) == [[4, 0.1], [6, 7]]
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="cannot be read"):
         read()
+
+
+def test_parquet_from_pandas(read):
+    frame = pd.DataFrame({"a": [1.5, 2, 4], "k": pd.Categorical([7, 7, 8]), "y": [3.0, 1, 2]})
+    for index in (pd.Index([5, 9, 2], name="id"), pd.Index([5, 9, 2])):
+        table = read(frame.set_axis(index).to_parquet(), "data.parquet", factor=["k"])
+        assert table.schema.names == ("a", "k=7", "k=8") and "row names" in table.notes[0]
+    odd = frame.assign(wait=pd.to_timedelta([1, 2, 3], "s"), code=["01", "02", "01"])
+    with pytest.raises(InputError, match="(?s)'wait' has type duration.*'code'.*--factor code"):
+        read(odd.to_parquet(), "data.parquet")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX names and links")
+def test_a_path_opens_the_file_that_the_system_would(tmp_path):
+    (tmp_path / "far/a").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "far/a")
+    for k, name in enumerate(["far/a\\b[1].parquet", "far/a/b1.parquet", "a\\b[1].parquet"]):
+        (tmp_path / name).write_bytes(pd.DataFrame({"a": [k], "y": [1]}).to_parquet())
+    assert values(read_table(f"{tmp_path}/link/../a\\b[1].parquet", Request("y"))) == [[0, 1]]
+
+
+def test_a_workbook(tmp_path, read):
+    book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    for row in [["Survey"], [], ["âge", "size", "y"], *VALUES]:
+        book.active.append(row)
+    for row in [["a", "y"], [1.234, 2], ["#DIV/0!", 3], [5, 6]]:
+        (book["More"] if "More" in book else book.create_sheet("More")).append(row)
+    book.save(path)
+    table = read(path.read_bytes(), "data.xlsx", decimal=",")
+    assert values(table) == VALUES and "--sheet" in table.notes[1]
+    with pytest.raises(InputError, match="Line 3, column 'a' holds '#DIV/0!'"):
+        read(path.read_bytes(), "data.xlsx", sheet="More")
+    with pytest.raises(InputError, match="cannot be read as an xlsx"):
+        read(CLEAN, "data.xlsx")
+
+
+def test_an_unsupported_format_and_a_missing_extra_are_named(read, monkeypatch):
+    with pytest.raises(InputError, match="Stata format .* not supported"):
+        read(b"\x01\x02", "data.dta")
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(InputError, match=r"penopt\[xlsx\]"):
+        read(b"PK", "data.xlsx")

@@ -1,15 +1,19 @@
 """The estimators keep scikit-learn's contract, and agree with its own models."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.feature_selection import SelectFromModel
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -107,6 +111,69 @@ def test_a_pickle_holds_no_training_data(model):
     stored = pickle.dumps(model)
     assert len(stored) < 3000
     assert np.array_equal(pickle.loads(stored).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("frame", "names"), [(pd.DataFrame, range(5)), (pl.DataFrame, "abcde"), (pa.table, "abcde")]
+)
+def test_every_kind_of_frame_is_reordered(frame, names):
+    columns = list(zip(names, X.T, strict=True))
+    model = PenalizedRegressor(lam=0.1).fit(frame(dict(columns)), Y)
+    peer = linear_model.Lasso(0.1, **TIGHT).fit(X, Y)
+    assert model.predict(frame(dict(columns[::-1]))) == pytest.approx(peer.predict(X))
+
+
+def test_masks_and_misordered_rows_are_refused():
+    model, masked = PenalizedRegressor().fit(X, Y), np.ma.masked_greater(X, 2)
+    for call in (
+        lambda: model.predict(masked),
+        lambda: model.fit(masked, Y),
+        lambda: model.fit(X, np.ma.masked_greater(Y, 5)),
+        lambda: PenalizedClassifier().fit(X, np.ma.masked_equal(LABELS, "mid")),
+    ):
+        with pytest.raises(po.InputError, match="masked"):
+            call()
+    with pytest.raises(po.InputError, match="different orders"):
+        model.fit(pd.DataFrame(X), pd.Series(Y).sort_values())
+
+
+def test_select_from_model_keeps_every_non_zero_of_a_lasso():
+    kept = linear_model.Lasso(0.05, **TIGHT).fit(X, Y).coef_ != 0
+    for model in (PenalizedRegressor(lam=0.05), PenalizedRegressorCV(lam=[0.05])):
+        assert list(SelectFromModel(model).fit(X, Y).get_support()) == list(kept)
+
+
+def test_groups_are_routed_to_the_splitter():
+    grid, groups, inner = np.geomspace(1, 1e-3, 15), np.arange(90) % 9, GroupKFold(3)
+    options = {"cv": GroupKFold(3), "params": {"groups": groups}}
+    with sklearn.config_context(enable_metadata_routing=True):
+        ours = cross_validate(PenalizedRegressorCV(lam=grid, cv=inner), X, Y, **options)
+        peer = cross_validate(linear_model.LassoCV(alphas=grid, cv=inner, **TIGHT), X, Y, **options)
+    assert ours["test_score"] == pytest.approx(peer["test_score"])
+
+
+def test_scoring_is_passed_on(monkeypatch):
+    seen, search = [], po.Problem.cross_validate
+
+    def spy(self, cv, **options):
+        seen.append(options.pop("scoring", "absent"))
+        return search(self, cv, **options)
+
+    monkeypatch.setattr(po.Problem, "cross_validate", spy)
+    PenalizedRegressorCV(size=3).fit(X, Y)
+    PenalizedClassifierCV(size=3, scoring=max).fit(X, Y > 2)
+    assert seen == ["absent", max]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_pickles_of_version_0_1_load_and_predict():
+    # The regressors fit y = 1 + 2a − 3b exactly; the classifier's label is "high" for a > 4.
+    stored = pickle.loads((Path(__file__).parent / "data/estimators_0_1_0.pickle").read_bytes())
+    new = pd.DataFrame({"b": [1.0, 0.0], "a": [0.0, 10.0]})
+    assert stored["regressor"].predict(new) == pytest.approx([-2, 21])
+    assert stored["cv"].predict(new[["a", "b"]].to_numpy()) == pytest.approx([-2, 21])
+    assert list(stored["classifier"].predict(new)) == ["low", "high"]
+    assert clone(stored["cv"]).fit(X, Y).coef_.shape == (5,)
 
 
 def test_lam_and_r_together_are_refused():

@@ -111,6 +111,38 @@ def test_a_data_frame_keeps_its_names_and_its_text_is_refused():
         po.compress(frame[["a", "kind"]], frame["y"])
 
 
+def shuffled_frames():
+    table = pd.DataFrame(X, columns=list("abcdef"))
+    table = table.assign(y=Y, w=WEIGHTS, key=np.arange(600) * 7 % 20)
+    frame = dd.from_pandas(table, npartitions=6)
+    lookup = dd.from_pandas(pd.DataFrame({"key": range(20), "z": 1.0}), npartitions=6)
+    return frame.sort_values("key"), frame.set_index("key"), frame.merge(lookup, on="key")
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
+def test_rows_stay_paired_after_a_shuffle(scheduler, client):
+    truth = po.Problem(X, Y, sample_weight=WEIGHTS).solve(lam=0.1)
+    with dask.config.set(scheduler=client if scheduler == "cluster" else scheduler):
+        for frame in shuffled_frames():
+            small = po.compress(frame[list("abcdef")], frame.y, sample_weight=frame.w)
+            assert_same_fit(small.solve(lam=0.1), truth)
+
+
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+def test_rows_from_separate_shuffles_are_refused(method, client):
+    with client.as_current(), dask.config.set({"dataframe.shuffle.method": method}):
+        for frame in shuffled_frames():
+            for design in (frame[["a", "b"]], frame[["a", "b"]].values):
+                with pytest.raises(po.InputError, match="one Dask data frame"):
+                    po.compress(design, frame.y.values)
+
+
+def test_a_pandas_response_in_another_order_is_refused():
+    table = pd.DataFrame(X, columns=list("abcdef"), index=np.arange(600)[::-1])
+    with pytest.raises(po.InputError, match="different orders"):
+        po.compress(dd.from_pandas(table, npartitions=2), pd.Series(Y, table.index))
+
+
 def test_validation_needs_real_rows():
     train, test = po.compress(chunked(X[:400]), Y[:400]), po.compress(chunked(X[400:]), Y[400:])
     with pytest.raises(po.InputError, match="loss_at"):

@@ -1,16 +1,34 @@
-"""Show results in a notebook."""
+"""Show results on any stream, and in a notebook."""
 
+import sys
 from collections.abc import Sequence
 from html import escape
 
+# The symbols of penopt's texts that cp1252, the encoding of files on Windows, lacks.
+_SPELLED = str.maketrans({
+    "α": "alpha", "β": "beta", "δ": "delta", "η": "eta", "λ": "lam", "Δ": "D", "Σ": "sum",
+    "Ω": "Omega", "≤": "<=", "≥": ">=", "−": "-", "∘": "*", "√": "sqrt", "‖": "||", "→": "->",
+    "∞": "inf", "∅": "{}", "ᵀ": "'", "ᵢ": "_i", "ⱼ": "_j", "₀": "_0", "₁": "_1", "₂": "_2",
+})  # fmt: skip
+
 
 class Displayed:
-    """Gives a result a notebook display. By default that is its ``repr``, with alignment kept."""
+    """Shows a result by its ``repr``: spelled out by ``print``, and aligned in a notebook."""
 
     __slots__ = ()
 
+    def __str__(self) -> str:
+        return printable(repr(self))
+
     def _repr_html_(self) -> str:
         return html_text(repr(self))
+
+
+def printable(text: str) -> str:
+    """Spell out mathematical symbols, and escape what standard output still cannot encode."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    spelled = text.replace("ᵢη", "ᵢ·η").translate(_SPELLED)
+    return spelled.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def html_text(text: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import uuid
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,28 @@ def dumps(document: dict[str, Any]) -> str:
         for key, value in document.items()
     )
     return "{\n" + ",\n".join(fields) + "\n}"
+
+
+def save(path: str | os.PathLike[str], document: dict[str, Any]) -> None:
+    """Replace the file in one step, so that a failure leaves an earlier one as it was."""
+    target = writable(path)
+    draft = target.with_name(f".penopt-{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("x", encoding="ascii", newline="\n") as file:
+            file.write(dumps(document) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def writable(path: str | os.PathLike[str]) -> Path:
+    """Return the file that `save` would replace, so that a bad name shows before long work."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+        raise InputError(f"Cannot write {path}. Name a regular file in a folder that exists.")
+    return target
 
 
 def load(path: str | os.PathLike[str]) -> Any:

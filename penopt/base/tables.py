@@ -17,6 +17,15 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int =
     )
 
 
+def short(cell: str) -> str:
+    return repr(cell if len(cell) <= 40 else f"{cell[:40]}…")
+
+
+def listing(items: Sequence[Any], most: int = 20) -> str:
+    shown = ", ".join(short(item) if isinstance(item, str) else str(item) for item in items[:most])
+    return shown + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
 def data_frame(columns: Mapping[str, Any], index: Sequence[Any] | None = None) -> Any:
     try:
         import pandas

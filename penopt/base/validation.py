@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,46 @@ from penopt.base.errors import InputError
 LARGEST_VALUE = 1e100
 
 
+def as_frame(values: Any) -> Any:
+    """Return an in-memory data frame of any library as a narwhals frame, and else None."""
+    if not _may_be_frame(values):
+        return None
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(values, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"Several columns share a name. Give each its own. {error}") from None
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
 def feature_names(X: Any) -> tuple[str, ...] | None:
     """Return the column names of a data frame, or None for anything else."""
-    if not _is_frame(X):
+    if (frame := as_frame(X)) is None:
         return None
-    names = tuple(str(name) for name in X.columns)
+    names = tuple(str(name) for name in frame.columns)
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise InputError(f"X has several columns named {repeated!r}. Give each its own name.")
     return names
+
+
+def labels_of(values: Any) -> tuple[str, ...] | None:
+    """Return the labels of a pandas Series or the columns of a data frame, and else None."""
+    if (names := feature_names(values)) is not None or (index := _index(values)) is None:
+        return names
+    return tuple(str(label) for label in index)
+
+
+def require_same_order(**arguments: Any) -> None:
+    """Refuse pandas objects with one index in different orders: rows are paired by position."""
+    indexes = {name: index for name, v in arguments.items() if (index := _index(v)) is not None}
+    for (first, one), (second, other) in combinations(indexes.items(), 2):
+        if len(one) == len(other) and not one.equals(other) and set(one) == set(other):
+            raise InputError(
+                f"{first} and {second} have the same index in different orders. Align them with "
+                f"{second}.loc[{first}.index], or pair rows by position with {second}.to_numpy()."
+            )
 
 
 def real_array(values: Any, name: str) -> Array:
@@ -39,11 +71,24 @@ def real_array(values: Any, name: str) -> Array:
             real = isinstance(value, numbers.Number | np.bool_) and not isinstance(value, complex)
             if not real or array.dtype.kind != "O":
                 raise InputError(
-                    f"{name} holds {value!r}{_place(position, feature_names(values))}, which is "
-                    "not a real number. Encode text and dates as numbers, and fill or drop "
-                    "missing values."
+                    f"{name} holds {value!r}{_place(position, None)}, which is not a real number. "
+                    "Encode text and dates as numbers, and fill or drop missing values."
                 )
     return array.astype(np.float64, copy=False)
+
+
+def real_column(series: Any, name: str) -> Array:
+    """Convert one column of a narwhals frame to float64. A missing number becomes NaN."""
+    import narwhals as nw
+
+    place = f"Column {str(series.name)!r} of {name}"
+    # Converting first would turn categories of numbers into numbers.
+    if not (series.dtype.is_numeric() or series.dtype in (nw.Boolean, nw.Object, nw.Unknown)):
+        raise InputError(
+            f"{place} holds {series.dtype} values, not real numbers. Drop it, or convert it to "
+            "numbers, such as elapsed time for dates."
+        )
+    return real_array(series.to_numpy(), place)
 
 
 def real_matrix(values: Any, name: str = "X") -> Matrix:
@@ -161,45 +206,34 @@ def read_only(array: Array) -> Array:
     return array
 
 
-def _is_frame(values: Any) -> bool:
-    # Asks the type: a pandas Series answers to its labels, and a lazy frame would do work.
-    return hasattr(type(values), "columns") and not hasattr(type(values), "collect")
+def _may_be_frame(values: Any) -> bool:
+    # Spares arrays the import. Asks the type, since a pandas Series answers to its labels.
+    return hasattr(type(values), "columns")
+
+
+def _index(values: Any) -> Any:
+    if not hasattr(type(values), "iloc") or hasattr(type(values), "__dask_graph__"):
+        return None
+    return values.index
 
 
 def _unwrapped(values: Any, name: str) -> Any:
     """Deal with the containers that NumPy would misread, or load whole without a word."""
     kind = type(values)
-    library = kind.__module__.partition(".")[0]
     if isinstance(values, np.ma.MaskedArray):
-        return np.ma.filled(values.astype(float), np.nan)
+        return np.where(np.ma.getmaskarray(values), np.nan, real_array(values.data, name))
     if hasattr(kind, "__dask_graph__"):
         raise InputError(
             f"{name} is a Dask collection, which would be loaded whole. Reduce tall data with "
             f"penopt.compress(X, y, penalty), or pass {name}.compute() if it fits in memory."
         )
-    if library == "polars" and hasattr(kind, "collect"):
+    if _may_be_frame(values) and hasattr(kind, "collect"):
         raise InputError(f"{name} is a lazy frame. Pass {name}.collect().")
-    if library not in ("pandas", "polars") or not hasattr(kind, "dtypes"):
+    if (frame := as_frame(values)) is None:
         return values
-    if not _is_frame(values):
-        return values.to_numpy(float, na_value=np.nan) if values.dtype.kind in "fiub" else values
-    # Converting first would turn Polars dates, and pandas categories of numbers, into numbers.
-    types = list(values.dtypes)
-    for dtype in dict.fromkeys(types):
-        if library == "polars":
-            usable = dtype.is_numeric() or str(dtype) == "Boolean"
-        else:
-            usable = dtype.kind in "fiubc" or str(dtype) == "object"
-        if not usable:
-            label = str(values.columns[[str(each) for each in types].index(str(dtype))])
-            raise InputError(
-                f"Column {label!r} of {name} holds {dtype} values, not real numbers. Drop it, or "
-                "encode it: text and categories as dummy columns, dates as elapsed time."
-            )
-    if library == "polars":
-        return values.cast(float).to_numpy()
-    plain = all(dtype.kind in "fiub" for dtype in set(types))
-    return values.to_numpy(float, na_value=np.nan) if plain else values
+    if all(dtype.is_float() for dtype in frame.schema.dtypes()):
+        return frame.to_numpy() if frame.columns else np.empty(frame.shape)  # without a copy
+    return np.array([real_column(series, name) for series in frame.iter_columns()]).T
 
 
 def _place(position: tuple[Any, ...], names: tuple[str, ...] | None) -> str:

@@ -1,15 +1,16 @@
 """The ``penopt`` command."""
 
 import contextlib
-import io
 import os
 import sys
 import traceback
 from collections.abc import Sequence
 
 from penopt.base import strict_json
+from penopt.base.display import printable
 from penopt.base.errors import NotConvergedError, PenoptError
 from penopt.cli import commands
+from penopt.cli.advice import in_command_syntax
 from penopt.cli.arguments import parse
 from penopt.cli.commands import Outcome, Status
 
@@ -18,8 +19,6 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command on ``argv``, by default the process's arguments, and return its status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # λ on a terminal that lacks it
     try:
         status = _run(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
@@ -54,12 +53,15 @@ def _run(argv: Sequence[str]) -> int:
     if options.json:
         print(strict_json.dumps(outcome.fields))
     elif outcome.text:
-        print(outcome.text)
+        try:
+            print(outcome.text)
+        except UnicodeEncodeError:  # λ on a terminal that lacks it
+            print(printable(outcome.text))
     return outcome.status
 
 
 def _failure(error: Exception) -> Outcome:
-    kind, message = type(error).__name__, str(error)
+    kind, message = type(error).__name__, in_command_syntax(str(error))
     if isinstance(error, OSError):
         kind, message = "InputError", f"{error.filename or 'File'}: {error.strerror or error}."
     elif isinstance(error, MemoryError):

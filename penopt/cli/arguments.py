@@ -4,6 +4,7 @@ import argparse
 import codecs
 import io
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -27,6 +28,7 @@ _STRENGTHS = {
     "r": "the bound on the penalty (the budget t)",
     "delta": "the bound on the loss",
 }
+_MANY = {"nargs": "+", "action": "extend", "default": []}
 _SOLVERS = "auto (default), fista, scs, clarabel, or another installed CVXPY solver"
 
 
@@ -42,7 +44,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _build()
     if not words:
         parser.exit(2, parser.format_help())
-    return parser.parse_args(words)
+    options = parser.parse_args(words)
+    flags = [word.partition("=")[0] for word in words if word.startswith("--")]
+    lists = {"--columns", "--drop", "--factor", "--group", "--skip-lines"}
+    if options.command in ("check", "path"):
+        lists |= {f"--{name}" for name in _STRENGTHS}
+    for flag in flags:
+        if flags.count(flag) > 1 and flag not in lists:  # argparse would keep only the last
+            parser.error(f"{flag} is given more than once. Give it once.")
+    return options
 
 
 def _build() -> argparse.ArgumentParser:
@@ -71,7 +81,14 @@ def _build() -> argparse.ArgumentParser:
     _add_strengths(check, ("lam", "r"), "by default eight values of lam")
     _add_solving(check, "scs", "the CVXPY solver (default scs)", "difference that agrees", 1e-6)
 
-    fit = command("fit", "solve at one strength", f"{data} --penalty ridge --lam 0.1", one)
+    fit = command(
+        "fit", "solve at one strength, given or chosen by cross-validation",
+        f"{data} --cv 5 --save model.json", one.replace(")", " | --cv FOLDS)"),
+    )  # fmt: skip
+    fit.add_argument("--save", metavar="MODEL", help="write the fit, for penopt predict")
+    predict = command("predict", "apply a saved fit to a file", "model.json new.csv", "MODEL FILE")
+    predict.add_argument("model", metavar="MODEL", help="a file from penopt fit --save")
+    _add_reading(predict)
     export = command(
         "export", "write a problem and its solution as a JSON fixture",
         f"{data} --lam 0.1 --output case.json", f"{one} --output FIXTURE",
@@ -81,20 +98,24 @@ def _build() -> argparse.ArgumentParser:
     group = _add_strengths(path, tuple(_STRENGTHS), "by default a grid down from the largest lam")
     group.add_argument("--size", type=int, metavar="N", help="points of that grid (default 100)")
     group.add_argument("--knots", action="store_true", help="the lasso's exact breakpoints")
-    for each in (fit, export):
-        _add_strengths(each, tuple(_STRENGTHS))
+    _add_strengths(export, tuple(_STRENGTHS))
+    _add_strengths(fit, tuple(_STRENGTHS)).add_argument(
+        "--cv", type=int, metavar="FOLDS", help="choose lam by this many unshuffled folds"
+    )
     for each in (fit, export, path):
         _add_solving(each, "auto", _SOLVERS, "duality gap", 1e-10)
     for each in (check, fit, export, path):
         _add_objective(each)
-        _add_reading(each, weights=True)
+        _add_columns(each, weights=True)
+        _add_reading(each)
 
     generalized = command(
         "generalized", "search the elastic net's mixing weight too, after Kinlay",
         f"{data} --lam 0.1 --alpha -2 1", "FILE --target COLUMN --lam X",
     )  # fmt: skip
     _add_generalized(generalized)
-    _add_reading(generalized, weights=False)
+    _add_columns(generalized, weights=False)
+    _add_reading(generalized)
 
     verify = command(
         "verify", "judge an answer against a fixture", "case.json answer.json",
@@ -146,7 +167,7 @@ def _add_objective(parser: Any) -> None:
     real("--alpha", "share of the L1 term in elastic-net, sparse-group-lasso (default 0.5)")
     real("--penalty-weights", "one weight per predictor, group, or rank (slope)", nargs="+")
     add("--group", nargs="+", action="append", metavar="COLUMN",
-        help="the columns of one group; repeat for each group")  # fmt: skip
+        help="the columns of one group; repeat for each (default: each factor)")  # fmt: skip
     real("--q", "the power of lq")
     add("--order", type=int, metavar="N", help="differences of trend-filter (default 1)")
     real("--fusion", "weight of the differences in fused-lasso (default 1)")
@@ -157,18 +178,23 @@ def _add_objective(parser: Any) -> None:
         help="lasso2: r is the bound itself, not a share of the least-squares norm")  # fmt: skip
 
 
-def _add_reading(parser: Any, weights: bool) -> None:
-    parser.add_argument("file", metavar="FILE", help="CSV, TSV, .gz or .parquet; - reads stdin")
-    add = parser.add_argument_group("reading the file").add_argument
+def _add_columns(parser: Any, weights: bool) -> None:
+    add = parser.add_argument_group("columns").add_argument
     add("--target", required=True, metavar="COLUMN", help="the response")
-    parser.set_defaults(weights=None)
     if weights:
         add("--weights", metavar="COLUMN", help="the rows' weights")
-    many = {"nargs": "+", "action": "extend", "default": []}
-    add("--columns", metavar="COLUMN", help="the predictors (default: all others)", **many)
-    add("--drop", metavar="COLUMN", help="columns to leave out", **many)
+    add("--columns", metavar="COLUMN", help="the predictors (default: all others)", **_MANY)
+    add("--drop", metavar="COLUMN", help="columns to leave out", **_MANY)
+    add("--factor", metavar="COLUMN", help="give each value its own indicator", **_MANY)
+
+
+def _add_reading(parser: Any) -> None:
+    parser.add_argument("file", metavar="FILE", help="CSV, TSV, .gz, .parquet, .xlsx; - is stdin")
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--sheet", metavar="NAME", help="the worksheet of an .xlsx file (default: the first)")
     add("--drop-missing", action="store_true", help="leave out rows with an empty or NA cell")
-    add("--skip-lines", type=int, metavar="LINE", help="line numbers to leave out", **many)
+    add("--skip-lines", type=_lines, metavar="LINES",
+        help="lines to leave out: 7, 10-20, or 30- for all from 30 on", **_MANY)  # fmt: skip
     add("--keep-totals", action="store_true", help="keep a row that looks like totals")
     add("--delimiter", type=_delimiter, metavar="CHAR",
         help="one character, tab or space (default: detected)")  # fmt: skip
@@ -207,7 +233,16 @@ def _add_verify(parser: Any) -> None:
 
 def _spelling(name: str) -> str:
     name = name.lower().replace("_", "-")
-    return {"elasticnet": "elastic-net", "scikit-learn": "sklearn"}.get(name, name)
+    others = {"elasticnet": "elastic-net", "group": "group-lasso", "scikit-learn": "sklearn"}
+    return others.get(name, name)
+
+
+def _lines(text: str) -> range:
+    if match := re.fullmatch(r"(\d+)(-(\d*))?", text):
+        last = int(match[3] or sys.maxsize - 1) if match[2] else int(match[1])
+        if lines := range(int(match[1]), last + 1):
+            return lines
+    raise argparse.ArgumentTypeError(f"{text!r} is not a line such as 7, or a range such as 10-20")
 
 
 def _delimiter(text: str) -> str:

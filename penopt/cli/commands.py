@@ -1,7 +1,9 @@
 """What each subcommand does. Each takes the parsed options and returns an `Outcome`."""
 
+import csv
 import dataclasses
 import enum
+import io
 import os
 import sys
 from argparse import Namespace
@@ -12,11 +14,12 @@ import numpy as np
 import penopt as po
 from penopt.base import strict_json
 from penopt.base.errors import InputError
-from penopt.base.tables import text_table
+from penopt.base.tables import listing, text_table
+from penopt.cli.advice import in_command_syntax
 from penopt.cli.problems import build_problem
 from penopt.cli.reading import Request, Table, read_table
-from penopt.cli.reading.table import listing
-from penopt.results.fit import labels
+from penopt.model.schema import Schema
+from penopt.results.fit import labels, remarks
 
 _WIDEST_PATH = 12  # coefficients in the text table of a path
 
@@ -40,21 +43,49 @@ class Outcome(NamedTuple):
 def check(options: Namespace) -> Outcome:
     problem = _problem(options)
     report = problem.cross_check(**_pick(options, "lam", "r", "solver", "tol", "time_limit"))
-    outcome = _reported(report)
-    return outcome._replace(text=f"{problem}\n\n{outcome.text}")
+    text, fields, status = _reported(report)
+    heading, named = _heading(problem.data.schema)
+    return Outcome(f"{heading}\n{problem!r}\n\n{text}", named | fields, status)
 
 
 def fit(options: Namespace) -> Outcome:
+    _require_writable(options.save, options.file, "--save")
     problem = _problem(options)
-    found = problem.solve(**_solve_arguments(options))
-    fields = _solution(found, problem) | _pick(found, "solver")
-    quality = [f"Relative gap {found.gap:.1e}, KKT residual {found.kkt:.1e}, by {found.solver}"]
+    heading, fields = _heading(problem.data.schema)
+    text = [heading, repr(problem), ""]
+    if options.cv is None:
+        found = problem.solve(**_solve_arguments(options))
+    else:
+        search = problem.cross_validate(options.cv, **_pick(options, "solver", "tol", "time_limit"))
+        found, fields["cv"] = search.best, _pick(search, "grid", "mean", "se")
+        text += [repr(search), ""]
+    fields |= _solution(found, problem) | _pick(found, "solver", "slack")
+    quality = f"Relative gap {found.gap:.1e}, KKT residual {found.kkt:.1e}, by {found.solver}"
+    text += [_strengths(found), quality, *remarks(found)]
     if not found.is_global:
-        quality.append("This is a local solution; a better one may exist.")
+        text.append("This is a local solution; a better one may exist.")
     if found.unique is False:
-        quality.append("Other coefficients are optimal too.")
-    text = [str(problem), "", _strengths(found), *quality, "", _coefficients(fields)]
+        text.append("Other coefficients are optimal too.")
+    text += ["", _coefficients(fields)]
+    if options.save is not None:
+        found.save(options.save)
+        text.append(f"\nWrote {options.save}.")
     return Outcome("\n".join(text), fields)
+
+
+def predict(options: Namespace) -> Outcome:
+    model = po.load_model(options.model)
+    schema = model._schema
+    if not schema.columns:
+        raise InputError("The model's columns have no names to match. Fit it to a data frame.")
+    table = _table(options, columns=schema.columns, schema=schema)
+    fields = {"line": table.rows, "prediction": model.predict_mean(table.matrix)}
+    if model.classes:
+        fields["label"] = np.array(model.classes)[(fields["prediction"] > 0.5).astype(int)]
+        _note(f"The prediction is the probability of {model.classes[1]!r}.")
+    columns, text = {name: values.tolist() for name, values in fields.items()}, io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+    return Outcome(text.getvalue().rstrip("\n"), _heading(schema)[1] | columns)
 
 
 def path(options: Namespace) -> Outcome:
@@ -67,7 +98,8 @@ def path(options: Namespace) -> Outcome:
         size = {} if options.size is None else {"size": options.size}
         found = problem.path(**_solve_arguments(options), **size)
     names = labels(problem.feature_names, problem.data.p)
-    fields = _pick(found, "lam", "r", "loss", "gap", "intercept")
+    heading, fields = _heading(problem.data.schema)
+    fields |= _pick(found, "lam", "r", "loss", "gap", "intercept")
     columns = _pick(found, "lam", "r", "loss") | {"non-zero": np.count_nonzero(found.coef, axis=1)}
     header, values = list(columns), list(columns.values())
     closing = f"{len(found)} fits, largest relative gap {found.gap.max():.1e}."
@@ -77,7 +109,7 @@ def path(options: Namespace) -> Outcome:
         closing += " --json gives the coefficients."
     rows = [[f"{value:.6g}" for value in row] for row in np.column_stack(values)]
     return Outcome(
-        f"{problem}\n\n{text_table(header, rows, 0)}\n{closing}",
+        f"{heading}\n{problem!r}\n\n{text_table(header, rows, 0)}\n{closing}",
         fields | {"coef": dict(zip(names, found.coef.T, strict=True))},
     )
 
@@ -92,22 +124,26 @@ def generalized(options: Namespace) -> Outcome:
         **_pick(options, "intercept", "select", "solver"),
     )  # fmt: skip
     names = "intercept", "alpha", "lam", "r", "objective", "lower_bound", "is_global", "alpha_range"
-    fields = {"coef": dict(zip(table.names, found.coef, strict=True))} | _pick(found, *names)
+    heading, fields = _heading(table.schema)
+    fields["coef"] = dict(zip(table.schema.names or (), found.coef, strict=True))
+    fields |= _pick(found, *names)
+    # Only a sentence can be advice; the other lines hold the user's names.
+    lines = [in_command_syntax(s) if s.endswith(".") else s for s in repr(found).splitlines()]
+    shown = "\n".join([heading, *lines])
     if not options.cross_check:
-        return Outcome(str(found), fields)
+        return Outcome(shown, fields)
     text, report, status = _reported(found.cross_check())
-    return Outcome(f"{found}\n\n{text}", fields | {"cross_check": report}, status)
+    return Outcome(f"{shown}\n\n{text}", fields | {"cross_check": report}, status)
 
 
 def export(options: Namespace) -> Outcome:
-    files = options.file, options.output
-    if all(map(os.path.exists, files)) and os.path.samefile(*files):
-        raise InputError("--output names the data file, which would be lost. Name another file.")
+    _require_writable(options.output, options.file, "--output")
     problem = _problem(options)
     fixture = po.export(problem, options.output, **_solve_arguments(options))
+    heading, fields = _heading(problem.data.schema)
     return Outcome(
-        f"Wrote {options.output}: {_strengths(fixture)}",
-        {"output": options.output} | _solution(fixture, problem),
+        f"{heading}\nWrote {options.output}: {_strengths(fixture)}",
+        fields | {"output": options.output} | _solution(fixture, problem),
     )
 
 
@@ -126,7 +162,7 @@ def _reported(report: po.Report) -> Outcome:
     rows = [row._asdict() for row in report.rows]
     fields = _pick(report, "ok", "verdict", "tol", "methods") | {"rows": rows}
     failed = Status.INCONCLUSIVE if report.verdict == "inconclusive" else Status.DISAGREE
-    return Outcome(str(report), fields, Status.OK if report.ok else failed)
+    return Outcome(repr(report), fields, Status.OK if report.ok else failed)
 
 
 def _answer(options: Namespace, problem: po.Problem) -> tuple[Any, Any]:
@@ -154,12 +190,29 @@ def _answer(options: Namespace, problem: po.Problem) -> tuple[Any, Any]:
     return coef, 0.0 if intercept is None else intercept
 
 
-def _table(options: Namespace) -> Table:
-    request = Request(**_pick(options, *(field.name for field in dataclasses.fields(Request))))
-    table = read_table(options.file, request)
+def _require_writable(output: str | None, data: str, option: str) -> None:
+    if output is None:
+        return
+    if strict_json.writable(output).exists() and data != "-" and os.path.samefile(output, data):
+        raise InputError(f"{option} names the data file, which would be lost. Name another file.")
+
+
+def _table(options: Namespace, **more: Any) -> Table:
+    names = {field.name for field in dataclasses.fields(Request)} & vars(options).keys()
+    table = read_table(options.file, Request(**_pick(options, *names), **more))
     for note in table.notes:
-        print(f"penopt: note: {note}", file=sys.stderr)
+        _note(note)
     return table
+
+
+def _note(text: str) -> None:
+    print(f"penopt: note: {text}", file=sys.stderr)
+
+
+def _heading(schema: Schema) -> tuple[str, dict[str, Any]]:
+    """Return what names the target, as text and as JSON fields."""
+    coding = f", with {schema.classes[1]!r} as 1" if schema.classes else ""
+    return f"Target {schema.target!r}{coding}", _pick(schema, "target", "classes")
 
 
 def _problem(options: Namespace) -> po.Problem:

@@ -14,7 +14,7 @@ from penopt import conventions
 from penopt.base.errors import InputError
 from penopt.base.validation import number
 from penopt.cli.reading import Table
-from penopt.cli.reading.table import find_column
+from penopt.cli.reading.columns import find_column
 
 PENALTIES: dict[str, Callable[..., po.Penalty]] = {
     "lasso": lambda penalty_weights=None: po.Lasso(penalty_weights),
@@ -60,14 +60,22 @@ def build_problem(table: Table, options: Namespace) -> po.Problem:
     if "weights" in given:
         given["weights"] = table.weights
     if "group" in given:
-        given["group"] = [
-            [find_column(table.columns, name, "--group") for name in group]
-            for group in given["group"]
-        ]
+        given["group"] = [_members(table, group) for group in given["group"]]
+    elif given.get("penalty") in ("group-lasso", "sparse-group-lasso"):
+        given["group"] = table.schema.groups
     for name in {"lower", "upper"} & given.keys():
         given[name] = given[name][0] if len(given[name]) == 1 else given[name]
     label = f"--convention {options.convention}"
     return _call(CONVENTIONS[options.convention], label, given, table)
+
+
+def _members(table: Table, group: list[str]) -> list[int]:
+    known = list(dict.fromkeys((*(table.schema.columns or ()), *(table.schema.names or ()))))
+    return [
+        j
+        for name in group
+        for j in table.schema.indices(known[find_column(known, name, "--group")])
+    ]
 
 
 def _call(build: Callable[..., Any], label: str, given: dict[str, Any], *first: Any) -> Any:

@@ -6,19 +6,28 @@ with the same moments stand in for the data.
 """
 
 import math
+import re
 from typing import Any, NoReturn
 
 import numpy as np
 
 from penopt.base.arrays import EPS, Array
 from penopt.base.errors import InputError
-from penopt.base.tables import data_frame
-from penopt.base.validation import feature_names, real_array, require_finite, weight_vector
+from penopt.base.validation import (
+    feature_names,
+    real_array,
+    require_finite,
+    require_same_order,
+    weight_vector,
+)
 from penopt.losses import Loss, Squared, SquareRoot
+from penopt.model.schema import Coded, Schema
 from penopt.penalties import Penalty
 from penopt.problem import Problem
 
 LARGEST_P = 5000
+# Tasks that return their rows in another order each time they run.
+_UNORDERED = re.compile("diskshuffle|shuffle.?p2p|p2p.?shuffle|hash.?join")
 
 
 class CompressedProblem(Problem):
@@ -79,6 +88,7 @@ def compress(
     X : Dask array or Dask data frame of shape (n, p)
         With p at most 5,000. A data frame takes one more pass, to count its rows.
     y, sample_weight : Dask array, Dask series or array_like of shape (n,)
+        A Dask series is joined to a Dask data frame by their index; all else goes by position.
     loss : Squared or SquareRoot, optional
         No other loss is a function of the moments.
     penalty, intercept, standardize, constraints
@@ -91,7 +101,9 @@ def compress(
 
     if loss is not None and not isinstance(loss, Squared | SquareRoot):
         raise InputError(f"Only the Squared and SquareRoot losses can be compressed, not {loss!r}.")
-    names, X = feature_names(X), _dask_array(X, "X")
+    names = feature_names(_header(X))
+    X, y, sample_weight = _in_step({"X": X, "y": y, "sample_weight": sample_weight})
+    X = _dask_array(X, "X")
     if X.ndim != 2 or 0 in X.shape or X.shape[1] > LARGEST_P:
         raise InputError(
             f"X must be a matrix with some rows and 1 to {LARGEST_P} columns, not of shape "
@@ -100,9 +112,7 @@ def compress(
     n, p = X.shape
 
     def problem(rows: Array, weights: Array | None) -> CompressedProblem:
-        design = (
-            rows[:, :p] if names is None else data_frame(dict(zip(names, rows.T, strict=False)))
-        )
+        design = Coded(rows[:, :p], Schema(names))
         return CompressedProblem(
             design, rows[:, p], penalty, loss, intercept=intercept, standardize=standardize,
             sample_weight=weights, constraints=constraints,
@@ -130,14 +140,60 @@ def compress(
     return compressed
 
 
+def _header(values: Any) -> Any:
+    """Return a Dask data frame or series as a pandas one without rows. Anything else passes."""
+    if not hasattr(values, "to_dask_array"):
+        return values
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(values)
+
+
+def _in_step(parts: dict[str, Any]) -> list[Any]:
+    """Turn Dask frames and series into slices of one array, which Dask evaluates once.
+
+    Converted one by one, each would repeat a sort or merge, and get its own order of rows.
+    """
+    lazy = [part for part in parts.values() if hasattr(type(part), "__dask_graph__")]
+    shuffles = {
+        frozenset(key for key in part.__dask_graph__() if _UNORDERED.search(str(key)))
+        for part in lazy
+    }
+    if len(shuffles - {frozenset()}) > 1:
+        raise InputError(
+            "X, y and sample_weight come from separate runs of a sort, merge or shuffle, whose "
+            "rows do not pair up. Pass columns of one Dask data frame, as in frame[names], frame.y."
+        )
+    frames = {name: part for name, part in parts.items() if hasattr(part, "to_dask_array")}
+    if frames and any(hasattr(parts[name], "iloc") for name in parts.keys() - frames.keys()):
+        # from_pandas sorts by the index, which a pandas series beside its result has not been.
+        indexes = {name: part.index.to_series().compute() for name, part in frames.items()}
+        require_same_order(**parts | indexes)
+    if not frames:
+        require_same_order(**parts)
+        return list(parts.values())
+    import dask.dataframe as dd
+
+    pieces, spans, width = [], {}, 0
+    for name, part in frames.items():
+        real_array(_header(part), name)  # checks the columns' types
+        piece = (part.to_frame() if part.ndim == 1 else part).astype(float)
+        spans[name] = slice(width, width := width + len(piece.columns))
+        pieces.append(piece.rename(columns={c: f"{name} {c}" for c in piece.columns}))
+    try:
+        joined = dd.concat(pieces, axis=1, ignore_unknown_divisions=True)
+        array = joined.to_dask_array(lengths=True)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"Dask cannot read {' and '.join(frames)} as one table: {error} Pass columns of one "
+            "Dask data frame."
+        ) from error
+    return list((parts | {name: array[:, span] for name, span in spans.items()}).values())
+
+
 def _dask_array(values: Any, name: str) -> Any:
     import dask.array as da
 
-    if hasattr(values, "to_dask_array"):
-        from dask.dataframe.utils import make_meta
-
-        real_array(make_meta(values), name)  # an empty frame, to check the columns' types
-        return values.astype(float).to_dask_array(lengths=True)
     if not isinstance(values, da.Array):
         return da.from_array(real_array(values, name))
     if math.isnan(values.size):

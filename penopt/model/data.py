@@ -1,5 +1,6 @@
 """The caller's data, checked once and guarded against later changes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,25 +9,33 @@ from penopt.base.arrays import Array, is_sparse
 from penopt.base.errors import InputError
 from penopt.base.validation import (
     LARGEST_VALUE,
-    feature_names,
     finite_vector,
     read_only,
-    real_matrix,
     require_finite,
+    require_same_order,
     weight_vector,
 )
-from penopt.model.schema import Schema
+from penopt.model.schema import binary_response, coded
 
 # Above this many entries a dense X is read in place: a copy would cost more than most solves.
 COPY_LIMIT = 500_000
 
 
 class Data:
-    """X, y and the sample weights in float64, with the column names of a data frame."""
+    """X, y and the sample weights in float64, with the `Schema` that turned them into numbers.
+
+    With ``binary``, y may hold two text labels.
+    """
 
     def __init__(self, X: Any, y: Any, sample_weight: Any = None, binary: bool = False) -> None:
-        self.schema = Schema(feature_names(X))
-        self.X = real_matrix(X)
+        require_same_order(X=X, y=y, sample_weight=sample_weight)
+        table = coded(X)
+        self.X, self.schema = table.matrix, table.schema
+        if isinstance(target := getattr(y, "name", None), str) and target:
+            self.schema = replace(self.schema, target=target)
+        y, classes = binary_response(y) if binary else (y, None)
+        if classes:
+            self.schema = replace(self.schema, classes=classes)
         self.n, self.p = self.X.shape
         self.y = finite_vector(y, "y", self.n)
         self.weights: Array | None = None

@@ -1,5 +1,6 @@
 """What a solve returns."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -7,18 +8,17 @@ import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.base.display import Displayed, html_table, html_text
-from penopt.base.errors import InputError
 from penopt.base.immutable import Immutable
 from penopt.base.tables import data_frame, text_table
-from penopt.base.validation import feature_names, real_matrix, require_finite
 from penopt.losses import Loss
 from penopt.model.schema import Schema
 
-_CAVEATS = {
+CAVEATS = {
     "global": "",
     "local": "Guarantee: local, so the gap holds only near this fit. ",
     "stationary": "Guarantee: stationary, a local solution. ",
 }
+_UNUSED_SHARE = 1e-6  # of a budget; a smaller remainder may be the solver's tolerance
 
 
 class Fit(Immutable, Displayed):
@@ -49,6 +49,9 @@ class Fit(Immutable, Displayed):
     solver : str
         The route that produced the answer.
     feature_names : tuple of str or None
+        One per coefficient. The indicators of a factor are named ``column=level``.
+    classes : tuple of str or None
+        The labels that count as 0 and 1, if the response was text.
     """
 
     def __init__(
@@ -76,7 +79,7 @@ class Fit(Immutable, Displayed):
             coef=coef, intercept=float(intercept), r=float(r), loss=float(loss), gap=float(gap),
             kkt=float(kkt), form=form, strength=strength, solver=solver, is_global=is_global,
             objective=float(objective), lower_bound=float(lower_bound), guarantee=guarantee,
-            feature_names=schema.names, _family=family,
+            feature_names=schema.names, classes=schema.classes, _schema=schema, _family=family,
             _deferred={"lam": lam, "unique": unique},  # these can cost more than the solve
         )  # fmt: skip
 
@@ -94,6 +97,8 @@ class Fit(Immutable, Displayed):
     solver: str
     is_global: bool
     feature_names: tuple[str, ...] | None
+    classes: tuple[str, ...] | None
+    _schema: Schema
     _family: Loss
     _deferred: dict[str, Any]
 
@@ -105,20 +110,39 @@ class Fit(Immutable, Displayed):
     def unique(self) -> bool | None:
         return self._resolve("unique")
 
+    @property
+    def slack(self) -> bool:
+        """Whether a budget ``r`` was given that does not bind, so that the fit is unpenalized."""
+        return self.form == "r" and self.r < self.strength * (1 - _UNUSED_SHARE) and self.lam == 0
+
     def predict(self, X: Any) -> Array:
         """Return the linear predictor, intercept + X·coef.
 
         A data frame's columns are matched by name if the problem was built from one.
         """
-        return self.intercept + matched_columns(X, self.feature_names, len(self.coef)) @ self.coef
+        return self.intercept + self._schema.read(X, len(self.coef)) @ self.coef
 
     def predict_mean(self, X: Any) -> Array:
         """Return predictions on the scale of y: probabilities (logistic) or rates (Poisson)."""
         return self._family.mean(self.predict(X))
 
     def to_frame(self) -> Any:
-        """Return the coefficients as a pandas data frame, indexed by feature."""
-        return data_frame({"coef": self.coef}, labels(self.feature_names, len(self.coef)))
+        """Return a pandas data frame of the intercept and then the coefficients, by feature.
+
+        Its heading, ``columns.name``, says if the budget is slack and which label counts as 1.
+        """
+        names = ["intercept", *labels(self.feature_names, len(self.coef))]
+        frame = data_frame({"coef": np.append(self.intercept, self.coef)}, names)
+        return frame.rename_axis(columns=" ".join(remarks(self)) or None)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit as JSON, for `load_model` and ``penopt predict``.
+
+        The file is replaced in one step. It holds the coding of factors, but no training rows.
+        """
+        from penopt.results.saved import save_model
+
+        save_model(self, path)
 
     def __repr__(self) -> str:
         summary, rows = self._overview()
@@ -137,10 +161,10 @@ class Fit(Immutable, Displayed):
         summary = (
             f"Fit at {self.form} = {self.strength:.8g}: r = {self.r:.8g}, loss = {self.loss:.8g}, "
             f"{len(shown)} of {len(names)} coefficients non-zero\n"
-            f"{_CAVEATS[self.guarantee]}{'Not unique. ' * (self.unique is False)}"
+            f"{CAVEATS[self.guarantee]}{'Not unique. ' * (self.unique is False)}"
             f"Relative gap {self.gap:.1e}, KKT residual {self.kkt:.1e}, by {self.solver}"
         )
-        return summary, rows
+        return "\n".join([summary, *remarks(self)]), rows
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_deferred": {"lam": self.lam, "unique": self.unique}}
@@ -156,21 +180,14 @@ def labels(names: tuple[str, ...] | None, p: int) -> list[str]:
     return [f"x{j}" for j in range(p)] if names is None else list(names)
 
 
-def in_order(frame: Any, names: tuple[str, ...]) -> Any:
-    """Select a data frame's columns by name."""
-    by_name = {str(label): label for label in frame.columns}
-    if missing := [name for name in names if name not in by_name]:
-        raise InputError(f"X lacks the column(s) {missing[:10]}, which the fit uses. Add them.")
-    return frame[[by_name[name] for name in names]]
+def remarks(fit: Fit) -> list[str]:
+    """Return what a reader must know in order to interpret the coefficients."""
+    said = [f"The budget is slack: the fit uses {fit.r:.8g} of {fit.strength:.8g}."] * fit.slack
+    if fit.classes:
+        said.append(f"The label {fit.classes[1]!r} counts as 1, and {fit.classes[0]!r} as 0.")
+    return said
 
 
 def matched_columns(X: Any, names: tuple[str, ...] | None, p: int) -> Any:
-    """Return new data as a checked matrix whose columns are those of the training data."""
-    given = feature_names(X)
-    if names is not None and given is not None and given != names:
-        X, given = in_order(X, names), names
-    matrix = real_matrix(X)
-    if matrix.shape[1] != p:
-        raise InputError(f"X has {matrix.shape[1]} columns, but the fit has {p} coefficients.")
-    require_finite(matrix, "X", given)
-    return matrix
+    """Return new data as a checked matrix whose columns have the given names."""
+    return Schema(names).read(X, p)

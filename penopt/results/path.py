@@ -9,7 +9,7 @@ from penopt.base.arrays import Array
 from penopt.base.display import Displayed
 from penopt.base.tables import data_frame, text_table
 from penopt.model.schema import Schema
-from penopt.results.fit import labels, matched_columns
+from penopt.results.fit import labels
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,7 +43,7 @@ class Path(Displayed):
 
     def predict(self, X: Any) -> Array:
         """Return the linear predictors, one row per strength."""
-        matrix = matched_columns(X, self.feature_names, self.coef.shape[1])
+        matrix = self._schema.read(X, self.coef.shape[1])
         return (matrix @ self.coef.T + self.intercept).T
 
     def to_frame(self) -> Any:

@@ -1,13 +1,12 @@
 """Tables of numbers from files as people save them. Nothing is left out without a word."""
 
-from penopt.cli.reading.delimited import read_delimited
-from penopt.cli.reading.parquet import read_parquet
-from penopt.cli.reading.table import Request, Table
+from penopt.cli.reading.columns import Request
+from penopt.cli.reading.formats import read_sheet
+from penopt.cli.reading.table import Table, build_table
 
 __all__ = ["Request", "Table", "read_table"]
 
 
 def read_table(path: str, request: Request) -> Table:
-    """Read a Parquet file, a delimited text file that may be gzipped, or "-" for standard input."""
-    read = read_parquet if path.lower().endswith((".parquet", ".pq")) else read_delimited
-    return read(path, request)
+    """Read delimited text, which may be gzipped, Parquet, xlsx, or "-" for standard input."""
+    return build_table(read_sheet(path, request), request)

@@ -1,64 +1,53 @@
-"""Delimited text. DuckDB sniffs the separator; the csv module splits, as it counts lines."""
+"""Find the table in delimited text. The csv module splits it, and counts the lines."""
 
 import csv
-import gzip
-import io
-import sys
-import tempfile
-import zlib
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from operator import itemgetter
-from pathlib import Path
+from itertools import chain
 
 import numpy as np
 
-from penopt.base.arrays import Array
 from penopt.base.errors import InputError
-from penopt.cli.reading.database import connect, literal_path
-from penopt.cli.reading.numerals import NotANumber, Numerals, readings
-from penopt.cli.reading.table import Request, Selection, Table, alternatives, folded, short
+from penopt.base.tables import short
+from penopt.cli.reading.columns import Request, Sheet, folded
+from penopt.cli.reading.numerals import Numerals, readings
 
-_HEADER_WITHIN = 100  # lines
-_BLOCK = 20_000  # cells converted at a time
-_TOTALS = frozenset(("total", "totals", "grand total", "subtotal", "sum", "mean", "average"))
+TEXT = np.dtypes.StringDType()
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 100  # lines that are not blank
+_BLOCK = 200_000  # cells held as Python strings at a time
+_LONGEST_FIELD = 2**31 - 1  # under a wrong separator a whole line is one field
 
 Record = tuple[int, list[str]]  # the line on which it starts, and its fields
 
 
-def read_delimited(path: str, request: Request) -> Table:
-    opener = gzip.open if path.lower().endswith(".gz") else open
-    try:
-        with (
-            sys.stdin.buffer if path == "-" else opener(path, "rb") as raw,
-            io.TextIOWrapper(raw, request.encoding) as text,  # type: ignore[type-var]
-        ):
-            return _read(text, request)
-    except UnicodeError:
-        raise _not_text(request) from None
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise InputError(f"{path} is not a whole gzip file: {error}") from None
-
-
-def _read(lines: Iterator[str], request: Request) -> Table:
-    if skipped := set(request.skip_lines):
-        lines = ("\n" if k in skipped else line for k, line in enumerate(lines, 1))
-    head = list(islice(lines, _HEADER_WITHIN))
+def read_delimited(lines: Iterator[str], request: Request) -> Sheet:
+    csv.field_size_limit(_LONGEST_FIELD)
+    if request.skip_lines:
+        lines = ("\n" if request.skips(k) else line for k, line in enumerate(lines, 1))
+    head, filled = [], 0
+    while filled < _HEADER_WITHIN and (line := next(lines, "")):
+        head.append(line)
+        filled += bool(line.strip())
     if any("\0" in line for line in head):
-        raise _not_text(request)
-    if not any(line.strip() for line in head):
+        raise UnicodeError
+    if not filled:
         raise InputError("The file is empty. It needs a header line and rows of data.")
     delimiter, start = _locate_header(head, request)
     records = _records(chain(head[start - 1 :], lines), delimiter, start)
-    selection = Selection(next(records)[1], request)
-    notes = _title_notes(head[: start - 1], delimiter, len(selection.used))
-    numerals = Numerals(request.decimal, delimiter)
-    blocks, rows = [np.empty((0, len(selection.used)))], []
-    for numbers, cells in _blocks(records, selection):
-        blocks.append(_converted(numbers, cells, selection, numerals))
-        rows += numbers
-    numerals.require_unambiguous()
-    return selection.table(np.concatenate(blocks), np.array(rows), "line", notes)
+    header = next(records)[1]
+    notes = _title_notes(head[: start - 1], delimiter, header)
+    numbers, blocks, rows = [], [], []
+    for number, fields in _rows(records, start, header):
+        numbers.append(number)
+        rows.append(fields)
+        if len(rows) * len(header) >= _BLOCK:
+            blocks.append(np.array(rows, TEXT))
+            rows = []
+    blocks.append(np.array(rows, TEXT).reshape(-1, len(header)))
+    return Sheet(
+        header, lambda k: np.concatenate([block[:, k] for block in blocks]), np.array(numbers),
+        "line", notes, Numerals(request.decimal, delimiter),
+    )  # fmt: skip
 
 
 def _records(
@@ -69,7 +58,7 @@ def _records(
     first = line
     try:
         for fields in reader:
-            if fields and (fields[0].strip() or "".join(fields).strip()):
+            if any(map(str.strip, fields)):
                 yield line, fields
             line = first + reader.line_num
     except csv.Error as error:
@@ -79,46 +68,35 @@ def _records(
 
 
 def _locate_header(head: list[str], request: Request) -> tuple[str, int]:
-    """Return the separator, and the line of the widest record that names the target."""
-    target = folded(request.target)
-    named = [k for k, line in enumerate(head) if target.split(" ")[0] in line.casefold()]
-    likely = [head[k] for k in named[:10]] or [line for line in head if line.strip()][:10]
-    delimiters = [request.delimiter] if request.delimiter else _sniff(likely)
+    """Return the separator, and the line of the widest record that names a column asked for."""
+    wanted = folded(request.target or request.columns[0])
+    named = [k for k, line in enumerate(head) if wanted.split(" ")[0] in folded(line)]
 
     def merit(candidate: tuple[str, Record]) -> tuple[bool, int]:
         fields = candidate[1][1]
-        words = sum(any(map(str.isalpha, field)) and not readings(field) for field in fields[:50])
-        found = target in folded(" ".join(fields)) and target in map(folded, fields)
-        width = max(k for k, field in enumerate(fields) if field)
-        return found, width if found else words
+        if wanted in folded(" ".join(fields)) and wanted in map(folded, fields):
+            return True, max(k for k, field in enumerate(fields) if field)
+        return False, sum(any(map(str.isalpha, f)) and not readings(f) for f in fields[:50])
 
     top = head[: named[-1] + 10] if named else head
+    used = [d for d in _SEPARATORS if any(d in line for line in top)]
+    delimiters = request.delimiter or used or ","
     candidates = ((d, record) for d in delimiters for record in _records(top, d, strict=False))
-    delimiter, (start, _) = max(candidates, key=merit, default=(",", (0, [])))
+    delimiter, (start, fields) = max(candidates, key=merit, default=(",", (0, [])))
     if not start:
         raise InputError("The file holds only separators. It needs a header and rows of data.")
-    return delimiter, start
+    # A header of one name shows no separator, and its rows may hold decimal commas.
+    return request.delimiter or (delimiter if len(fields) > 1 else ";"), start
 
 
-def _sniff(lines: list[str]) -> list[str]:
-    """Sniff lines singly: rows of decimal commas would outvote the semicolons of the header."""
-    found = []
-    with tempfile.TemporaryDirectory() as folder, connect() as database:
-        for k, line in enumerate(lines):
-            sample = Path(folder, f"{k}.csv")
-            sample.write_text(line[:2000], "utf-8", errors="replace")
-            query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, ignore_errors = true)"
-            found.append(database.execute(query, [literal_path(sample)]).fetchall()[0][0])
-    return list(dict.fromkeys(found))
-
-
-def _title_notes(above: list[str], delimiter: str, width: int) -> list[str]:
+def _title_notes(above: list[str], delimiter: str, header: list[str]) -> list[str]:
     records = list(_records(above, delimiter, strict=False))
     for line, fields in records:
-        if sum(bool(field.strip() and readings(field)) for field in fields) >= width:
+        numbers = sum(bool(field.strip() and readings(field)) for field in fields)
+        if numbers > 1 and len(fields) >= sum(map(bool, header)):
             raise InputError(
                 f"Line {line} looks like data but lies above the header, line {len(above) + 1}. "
-                f"Move the header to the top, or leave the line out with --skip-lines {line}."
+                f"Move the header to the top, or pass --skip-lines {_span(1, len(above))}."
             )
     if not records:
         return []
@@ -126,71 +104,51 @@ def _title_notes(above: list[str], delimiter: str, width: int) -> list[str]:
     return [f"Took line {len(above) + 1} as the header, and skipped the text above it: {title}."]
 
 
-def _blocks(
-    records: Iterator[Record], selection: Selection
-) -> Iterator[tuple[list[int], list[str]]]:
-    """Yield line numbers with the used cells of those lines, after checking each line's shape."""
-    width, used, unnamed = len(selection.names), itemgetter(*selection.used), selection.unnamed
-    shortest = max(set(range(width)) - set(unnamed)) + 1
-    unused = sorted(set(range(width)) - set(selection.used))
-    labels = [] if selection.request.keep_totals else unused[:3]
-    numbers: list[int] = []
-    cells: list[str] = []
+def _rows(records: Iterator[Record], start: int, header: list[str]) -> Iterator[Record]:
+    """Yield the rows at the header's width, and then object to any second table or ragged row."""
+    width, names = len(header), [folded(name) for name in header]
+    named = [k for k, name in enumerate(names) if name] or [0]
+    tables, ragged, line, previous = [[start, start]], [], start, header
+
+    def is_header(line: int, fields: list[str]) -> bool:
+        if fields[named[-1]].strip().casefold() == names[named[-1]]:
+            return 2 * sum(folded(fields[k]) == names[k] for k in named) > len(named)
+        # Other names head a table if they stand apart from a row of numbers.
+        apart = line > tables[-1][1] + 1 and len(named) > 1
+        return apart and _words(fields, named) and not _words(previous, named)
+
     for line, fields in records:
-        if len(fields) != width:
-            if len(fields) < shortest or "".join(fields[width:]).strip():
-                raise _ragged(line, fields, width)
-            fields += [""] * (width - len(fields))
-        for k in unnamed:
-            if fields[k].strip():
-                raise selection.unnamed_error(k, f"line {line}", fields[k])
-        for k in labels:
-            if fields[k].strip(" :").lower() in _TOTALS:
-                raise selection.totals_error("line", line, f"it is labelled {fields[k]!r}")
-        numbers.append(line)
-        cells += used(fields)
-        if len(cells) >= _BLOCK:
-            yield numbers, cells
-            numbers, cells = [], []
-    yield numbers, cells
-
-
-def _converted(
-    lines: list[int], cells: list[str], selection: Selection, numerals: Numerals
-) -> Array:
-    width = len(selection.used)
-
-    def place(k: int) -> str:
-        return f"Line {lines[k // width]}, column {selection.names[selection.used[k % width]]!r}"
-
-    try:
-        return numerals.convert(cells, place).reshape(-1, width)
-    except NotANumber as error:
-        (k,) = error.args
-    j = k % width
-    if any(cell.strip() and readings(cell) for cell in cells[j::width]):
-        skip = f"--skip-lines {lines[k // width]}"
-        advice = alternatives("Correct it", f"leave the line out (units, totals) with {skip}")
-    else:
-        drop = selection.drop_advice(selection.used[j])
-        advice = alternatives("Encode text and dates as numbers", drop)
-    raise InputError(f"{place(k)} holds {short(cells[k])}, which is not a number. {advice}")
-
-
-def _ragged(line: int, fields: list[str], width: int) -> InputError:
-    cause = ""
-    if len(fields) > width:
+        if len(fields) <= named[-1] or "".join(fields[width:]).strip():
+            ragged.append((line, fields[0], len(fields)))
+        elif is_header(line, fields):
+            tables.append([line, line])
+        else:
+            if any(fields[1:]) or width == 1:  # a spreadsheet pads a title with separators
+                tables[-1][1], previous = line, fields
+            yield line, fields[:width] + [""] * (width - len(fields))
+    if len(tables) > 1:
+        choices = [
+            f"for the table in lines {top}-{end} pass --skip-lines "
+            + f"{_span(1, top - 1) * (top > start)} {_span(end + 1, line)}".strip()
+            for top, end in tables
+        ]
+        raise InputError(
+            f"Line {tables[1][0]} is a header too, so a second table starts there. Choose "
+            f"one:\n  " + "\n  ".join(choices)
+        )
+    if ragged:
+        line, first, count = ragged[0]
         cause = " A comma inside a value needs quotes around it, and row names need a header too."
-    return InputError(
-        f"Line {line}, which starts with {short(fields[0])}, has {len(fields)} field(s) but the "
-        f"header has {width}.{cause} Correct the file, or leave the line out with "
-        f"--skip-lines {line}."
-    )
+        raise InputError(
+            f"Line {line}, which starts with {short(first)}, has {count} field(s) but the header "
+            f"has {width}.{cause * (count > width)} Lines that do not fit: {len(ragged)}. Correct "
+            f"the file, or pass --skip-lines {' '.join(str(each[0]) for each in ragged[:10])}."
+        )
 
 
-def _not_text(request: Request) -> InputError:
-    return InputError(
-        f"The file is not {request.encoding.removesuffix('-sig')} text. Name its encoding, such "
-        "as --encoding cp1252 or --encoding utf-16. Save a workbook as CSV first; a Parquet "
-        "file's name must end in .parquet, and a gzipped one's in .gz."
-    )
+def _words(fields: list[str], named: list[int]) -> bool:
+    return not any(readings(fields[k]) for k in named)
+
+
+def _span(first: int, last: int) -> str:
+    return f"{first}-{last}" if first < last else str(first) * (first == last)

@@ -9,7 +9,9 @@ import numpy as np
 from penopt.base.arrays import Array
 from penopt.base.errors import InputError
 
-_WORDS = dict.fromkeys(("", "na", "n/a", "#n/a", "nan", "null", "none"), math.nan) | {
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
+# Among labels "none" is a level, and only among numbers a gap.
+_WORDS = dict.fromkeys((*MISSING, "none"), math.nan) | {
     "true": 1.0, "false": 0.0, "inf": math.inf, "-inf": -math.inf, "+inf": math.inf,
     "infinity": math.inf, "-infinity": -math.inf,
 }  # fmt: skip
@@ -37,7 +39,7 @@ def readings(cell: str) -> dict[str, float]:
 
 
 class NotANumber(Exception):
-    """Carries the position of a cell that is text."""
+    """A cell is text."""
 
 
 class Numerals:
@@ -69,15 +71,15 @@ class Numerals:
             done = part.stop
         return values
 
-    def require_unambiguous(self) -> None:
-        """Call after the last cell."""
-        for mark, (where, values) in self._doubtful.items():
-            if mark != (self._mark or self._presumed):
-                raise InputError(
-                    f"{where}, which can mean {values[mark]:.15g} or {values[_OTHER[mark]]:.15g}. "
-                    f"Pass --decimal {_NAME[mark]} for the first or "
-                    f"--decimal {_NAME[_OTHER[mark]]} for the second."
-                )
+    def doubts(self) -> list[str]:
+        """After the last cell, describe those whose reading nothing has settled."""
+        return [
+            f"{where}, which can mean {values[mark]:.15g} or {values[_OTHER[mark]]:.15g}. Pass "
+            f"--decimal {_NAME[mark]} for the first or --decimal {_NAME[_OTHER[mark]]} for the "
+            "second."
+            for mark, (where, values) in self._doubtful.items()
+            if mark != (self._mark or self._presumed)
+        ]
 
     def _plain(self, cells: list[str]) -> Array:
         """Convert in bulk, unless a cell needs a closer look."""
@@ -92,7 +94,7 @@ class Numerals:
     def _value(self, cell: str, position: int, place: Callable[[int], str]) -> float:
         values = readings(cell)
         if not values:
-            raise NotANumber(position)
+            raise NotANumber
         if len(values) == 1:
             (mark,) = values
             if self._mark is None:

@@ -1,223 +1,227 @@
-"""What all file formats share: the choice of columns, and the checks on the rows read."""
+"""From a file's cells to numbers, factors and row names, with one error for all that is unclear."""
 
-import difflib
-import shlex
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.base.errors import InputError
+from penopt.base.tables import listing, short
 from penopt.base.validation import LARGEST_VALUE
+from penopt.cli.reading.columns import Request, Selection, Sheet, tidy
+from penopt.cli.reading.numerals import MISSING, NotANumber, readings
+from penopt.model.schema import Coded, Schema, binary_response, has_few_levels, words_among_numbers
 
-# What pandas calls the row names that it has saved.
-_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
-
-
-@dataclass(frozen=True)
-class Request:
-    """The command's options for reading, under their own names."""
-
-    target: str
-    weights: str | None = None
-    columns: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    drop_missing: bool = False
-    skip_lines: Sequence[int] = ()
-    keep_totals: bool = False
-    delimiter: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8-sig"
+_SUMS = ("total", "totals", "grand total", "subtotal")
+_TOTALS = (*_SUMS, "sum", "mean", "average")
+_MOST_FAULTS = 50
+_MOST_CELLS = 20  # named in one message
 
 
 @dataclass(frozen=True)
-class Table:
-    """The predictors with their names, which is all that `Problem` asks of a data frame."""
+class Table(Coded):
+    """The predictors, which a `Problem` takes as its X, and all else that was read."""
 
-    X: Array
-    names: list[str]
-    y: Array
+    y: Array | None
     weights: Array | None
+    rows: Array  # the line of each row that was kept
     notes: list[str]  # what was left out or looks odd
 
-    @property
-    def columns(self) -> list[str]:
-        return self.names
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.X, dtype=dtype, copy=copy)
-
-
-class Selection:
-    """The columns to read, in the order: predictors, weights if any, target."""
-
-    def __init__(self, header: Sequence[str], request: Request) -> None:
-        self.request = request
-        self.names = [tidy(name) or f"column{k}" for k, name in enumerate(header, 1)]
-        target = find_column(self.names, request.target, "--target")
-        special = [target]
-        if request.weights is not None:
-            special.insert(0, find_column(self.names, request.weights, "--weights"))
-        dropped = {k for name in request.drop for k in _matches(self.names, name, "--drop")}
-        chosen = [find_column(self.names, name, "--columns") for name in request.columns]
-        if repeated := _repeated([*special, *chosen, *dropped]):
-            raise InputError(
-                f"Column {self.names[repeated[0]]!r} is named twice among --target, --weights, "
-                "--columns and --drop. Give it one role."
-            )
-        # Unless they are asked for, columns without a name must be empty.
-        self.unnamed: list[int] = []
-        if not chosen:
-            for k, name in enumerate(header):
-                if k not in dropped and k not in special:
-                    named = tidy(name) and tidy(name) not in _INDEX_NAMES
-                    (chosen if named else self.unnamed).append(k)
-        if not chosen:
-            raise InputError(f"No predictor is left. The columns are {listing(self.names)}.")
-        self.used = chosen + special
-        if twins := _repeated(self.names[k] for k in chosen):
-            find_column(self.names, twins[0], "a predictor")
-
-    def drop_advice(self, column: int) -> str:
-        """Return the option that leaves a column out, or "" for the target and the weights."""
-        if column in self.used[self._predictors :]:
-            return ""
-        if self.request.columns:
-            return "take the column out of --columns"
-        return f"leave the column out with --drop {shlex.quote(self.names[column])}"
-
-    def unnamed_error(self, column: int, place: str, cell: str) -> InputError:
-        return InputError(
-            f"Column {column + 1} has no name of its own but holds {short(cell)} ({place}). "
-            f"If these are row names, {self.drop_advice(column)}. Otherwise name it in the header."
+def build_table(sheet: Sheet, request: Request) -> Table:
+    selection = Selection(sheet, request)
+    if not len(sheet.rows):
+        raise InputError("The file has a header but no rows of data.")
+    reader = _Reader(sheet, selection)
+    values, rows = reader.complete_rows()
+    names, notes = selection.names, sheet.notes
+    if not (predictors := [k for k in selection.predictors if k in values]):
+        raise InputError(" ".join([*notes, f"No predictor is left among {listing(names)}."]))
+    numeric = [column for column in values.values() if column.dtype == float]
+    if not request.keep_totals and numeric and _ends_with_sums(np.array(numeric).T):
+        raise reader.totals_error(rows[-1], "it holds the sums of the rows above")
+    first = values[predictors[0]]
+    if len(rows) > 9 and not request.columns and first.dtype == float and all(np.diff(first) == 1):
+        notes.append(
+            f"The predictor {names[predictors[0]]!r} counts up by one from row to row. If it "
+            f"only labels the rows, {selection.drop_advice(predictors[0])}."
         )
-
-    def totals_error(self, unit: str, row: int, sign: str) -> InputError:
-        return InputError(
-            f"{unit.capitalize()} {row} looks like a row of totals: {sign}. Leave it out with "
-            f"--skip-lines {row}, or pass --keep-totals if it is data."
+    y, weights = (None if k is None else values[k] for k in (selection.target, selection.weights))
+    if weights is not None and weights.min() < 0:
+        raise InputError(
+            f"{sheet.unit.capitalize()} {rows[weights.argmin()]} has the weight {weights.min():g}. "
+            "Weights must not be negative."
         )
+    if (schema := request.schema) is None:
+        levels = {
+            names[k]: tuple(sorted(set(values[k]), key=lambda v: (len(v) * v.isdigit(), v)))
+            for k in predictors
+            if values[k].dtype == object
+        }
+        notes += [f"Took {name!r} as a factor: {listing(each)}." for name, each in levels.items()]
+        schema = Schema(tuple(names[k] for k in predictors), levels)
+    if selection.target is not None:
+        y, classes = binary_response(y)
+        schema = replace(schema, target=names[selection.target], classes=classes)
+    named = dict(zip(schema.columns or (), map(values.get, predictors), strict=True))
+    return Table(schema.encode(named), schema, y, weights, rows, notes)
 
-    def table(self, values: Array, rows: Array, unit: str, notes: list[str]) -> Table:
-        """Check the used columns' values. ``rows`` numbers them, in lines or rows (``unit``)."""
-        if not len(values):
-            raise InputError("The file has a header but no rows of data.")
-        if not (np.abs(values) <= LARGEST_VALUE).all():
-            values, rows = self._complete(values, rows, unit, notes)
-        if not self.request.keep_totals and _ends_with_sums(values):
-            raise self.totals_error(unit, rows[-1], "it holds the sums of the rows above")
-        first = self.used[0]
-        if len(values) > 9 and not self.request.columns and np.all(np.diff(values[:, 0]) == 1):
-            notes.append(
-                f"The predictor {self.names[first]!r} counts up by one from row to row. If it "
-                f"only labels the rows, {self.drop_advice(first)}."
-            )
-        p = self._predictors
-        names = [self.names[k] for k in self.used[:p]]
-        weights = None if self.request.weights is None else values[:, p]
-        if weights is not None and weights.min() < 0:
-            raise InputError(
-                f"{unit.capitalize()} {rows[weights.argmin()]} has the weight {weights.min():g}. "
-                "Weights must not be negative."
-            )
-        return Table(np.ascontiguousarray(values[:, :p]), names, values[:, -1], weights, notes)
 
-    @property
-    def _predictors(self) -> int:
-        return len(self.used) - 1 - (self.request.weights is not None)
+class _Reader:
+    """Reads a column as floats, with NaN for a gap, or as labels, with "" for a gap."""
 
-    def _complete(
-        self, values: Array, rows: Array, unit: str, notes: list[str]
-    ) -> tuple[Array, Array]:
-        def place(marked: Array) -> tuple[str, int]:
-            i, j = np.unravel_index(marked.argmax(), marked.shape)
-            return f"{unit.capitalize()} {rows[i]}, column {self.names[self.used[j]]!r}", int(j)
+    def __init__(self, sheet: Sheet, selection: Selection) -> None:
+        self.sheet, self.selection, self.request = sheet, selection, selection.request
+        known = self.request.schema.levels if self.request.schema else {}
+        # The levels of a saved model, by their spelling in a file.
+        self.levels = {
+            k: {tidy(level): level for level in known[name]}
+            for k, name in zip(selection.predictors, self.request.columns, strict=False)
+            if name in known
+        }
 
-        if (huge := np.abs(values) > LARGEST_VALUE).any():
-            raise InputError(
-                f"{place(huge)[0]} holds {values[huge][0]:g}. Values must be finite and at most "
-                f"{LARGEST_VALUE:g} in size. Correct it, or leave the row out with --skip-lines."
-            )
-        missing = np.isnan(values)
-        if (empty := missing.all(axis=0)).any():
-            column = self.used[empty.argmax()]
-            advice = alternatives("Fill it", self.drop_advice(column))
-            raise InputError(f"Column {self.names[column]!r} has no values. {advice}")
-        gaps = missing.any(axis=1)
-        if not self.request.drop_missing:
-            where, j = place(missing)
-            advice = alternatives(
-                "Fill the gaps", "leave such rows out with --drop-missing",
-                self.drop_advice(self.used[j]),
-            )  # fmt: skip
-            raise InputError(
-                f"{where} is empty or marked as missing (NA, NaN). Rows with such a gap: "
-                f"{gaps.sum()} of {len(values)}. {advice}"
-            )
+    def complete_rows(self) -> tuple[dict[int, Array], Array]:
+        """Return the used columns by position, and the numbers of their rows."""
+        sheet, selection = self.sheet, self.selection
+        used = [*selection.predictors, *selection.special]
+        for k in sorted(set(range(len(sheet.header))) - set(used))[:3]:
+            self._refuse_totals(sheet.cells(k), factor=False)
+        for k in selection.row_names:
+            sheet.notes.append(f"Skipped {selection.names[k]!r}, which holds row names.")
+        values, faults = {}, []
+        for k in [*selection.unnamed, *used]:
+            try:
+                if (column := self._column(k)) is not None:
+                    values[k] = column
+            except InputError as error:
+                faults.append(str(error))
+        faults += sheet.numerals.doubts() if sheet.numerals else []
+        gaps = np.zeros(len(sheet.rows), dtype=bool)
+        for k, column in values.items():
+            missing = column == "" if column.dtype == object else np.isnan(column)
+            gaps |= missing
+            if missing.all():
+                faults.append(
+                    f"Column {selection.names[k]!r} has no values. {self._or(k, 'Fill it')}"
+                )
+            elif missing.any() and not self.request.drop_missing:
+                faults.append(
+                    f"{self._place(k, missing.argmax())} is empty or marked as missing (NA, NaN). "
+                    f"Rows with such a gap: {missing.sum()} of {len(gaps)}. "
+                    + self._or(k, "Fill the gaps", "leave such rows out with --drop-missing")
+                )
+        if faults:
+            more = [f"And {len(faults) - _MOST_FAULTS} more."] * (len(faults) > _MOST_FAULTS)
+            raise InputError("\n".join(faults[:_MOST_FAULTS] + more))
         if gaps.all():
             raise InputError("Every row has a missing value. Leave columns out with --drop.")
-        notes.append(
-            f"Left out {gaps.sum()} of {len(values)} rows for missing values: "
-            f"{unit} {listing(rows[gaps].tolist())}."
+        if gaps.any():
+            sheet.notes.append(
+                f"Left out {gaps.sum()} of {len(gaps)} rows for missing values: "
+                f"{sheet.unit} {listing(sheet.rows[gaps].tolist())}."
+            )
+        return {k: column[~gaps] for k, column in values.items()}, sheet.rows[~gaps]
+
+    def totals_error(self, row: int, sign: str) -> InputError:
+        return InputError(
+            f"{self.sheet.unit.capitalize()} {row} looks like a row of totals: {sign}. Leave it "
+            f"out with --skip-lines {row}, or pass --keep-totals if it is data."
         )
-        return values[~gaps], rows[~gaps]
 
+    def _column(self, k: int) -> Array | None:
+        cells, name = self.sheet.cells(k), self.selection.names[k]
+        if not isinstance(cells, np.ndarray):
+            advice = self._or(k, "Convert it to numbers")
+            raise InputError(f"Column {name!r} has type {cells}. {advice}")
+        if k in self.selection.unnamed:
+            for i in np.flatnonzero(self._labels(k, cells) != ""):
+                advice = self._or(k, "Name it in the header")
+                raise InputError(f"{self._holds(k, cells, i)}, but has no name. {advice}")
+            return None
+        if k in self.selection.factors or k in self.levels:
+            return self._labels(k, cells)
+        try:
+            if cells.dtype != float and not self.sheet.numerals:
+                raise NotANumber
+            if self.sheet.numerals:
+                cells = self.sheet.numerals.convert(cells.tolist(), lambda i: self._place(k, i))
+        except NotANumber:
+            return self._text(k, cells)
+        for i in np.flatnonzero(np.abs(cells) > LARGEST_VALUE):
+            raise InputError(
+                f"{self._place(k, i)} holds {cells[i]:g}. Values must be finite and at most "
+                f"{LARGEST_VALUE:g} in size. Correct it, or pass --skip-lines {self.sheet.rows[i]}."
+            )
+        return cells
 
-def tidy(name: str) -> str:
-    """Return a name with its accents composed and its spacing made regular."""
-    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
-
-
-def folded(name: str) -> str:
-    return tidy(name).casefold()
-
-
-def find_column(names: list[str], wanted: str, role: str) -> int:
-    """Return the position of the one column so named, in any letter case if none is exact."""
-    found = _matches(names, wanted, role)
-    if len(found) > 1:
+    def _text(self, k: int, cells: Array) -> Array | None:
+        """Decide whether text is a factor, row names, or numbers with faults among them."""
+        selection, name, labels = self.selection, self.selection.names[k], self._labels(k, cells)
+        given = labels[labels != ""].tolist()
+        distinct, declared = len(set(given)), k in self.sheet.factors
+        numbers = given and not declared and words_among_numbers(given) is not None
+        binary = k == selection.target and self.request.loss == "logistic" and distinct == 2
+        if not given or (binary and not numbers):
+            return labels
+        if numbers or k in selection.special or self.request.schema:
+            raise self._not_numbers(k, labels)
+        self._refuse_totals(cells, factor=distinct < len(given))
+        if distinct == len(given):
+            if not self.request.columns:
+                self.sheet.notes.append(f"Skipped {name!r} as row names: its labels all differ.")
+                return None
+        elif declared or has_few_levels(given):
+            return labels
+        advice = self._or(k, "Encode it as numbers", selection.factor_advice(k))
         raise InputError(
-            f"Columns {listing([k + 1 for k in found])} are all named {wanted!r}, so as {role} "
-            "the name is ambiguous. Rename them in the header, or leave them out with --drop."
+            f"Column {name!r} holds {distinct} different labels in {len(given)} rows, such as "
+            f"{short(given[0])}: too many for a factor. {advice}"
         )
-    return found[0]
 
+    def _not_numbers(self, k: int, labels: Array) -> InputError:
+        rows, unit = self.sheet.rows, self.sheet.unit
+        words = [i for i, label in enumerate(labels) if not readings(label)]
+        remedies = ["Correct it"]
+        if not words:
+            fault = f"Column {self.selection.names[k]!r} has a text type but holds numbers"
+        else:
+            fault = f"{self._holds(k, labels, words[0])}, which is not a number"
+        if others := [f"{short(labels[i])} ({unit} {rows[i]})" for i in words[1:5]]:
+            fault += f"; nor are {', '.join(others)}" + f", {len(words)} in all" * (len(words) > 5)
+        if 0 < len(words) <= min(_MOST_CELLS, len(rows) / 2):
+            remedies.append(f"pass --skip-lines {' '.join(map(str, rows[words]))}")
+        elif k == self.selection.target:
+            remedies = ["A target of text needs --loss logistic and exactly two labels"]
+        return InputError(f"{fault}. {self._or(k, *remedies, self.selection.factor_advice(k))}")
 
-def short(cell: str) -> str:
-    return repr(cell if len(cell) <= 40 else f"{cell[:40]}…")
+    def _labels(self, k: int, cells: Array) -> Array:
+        known, spelled = self.levels.get(k, {}), {}
+        texts = [str(cell) for cell in cells.tolist()]
+        for text in set(texts):
+            label = text.removesuffix(".0") if cells.dtype == float else tidy(text)
+            spelled[text] = known.get(label, "" if label.lower() in MISSING else label)
+        return np.array([spelled[text] for text in texts], dtype=object)
 
+    def _refuse_totals(self, cells: Array, factor: bool) -> None:
+        if self.request.keep_totals or not isinstance(cells, np.ndarray) or cells.dtype == float:
+            return
+        words = np.strings.lower(np.strings.strip(cells, " :"))
+        for word in _TOTALS:
+            found = np.flatnonzero(words == word)
+            # "Average" in many rows of a factor is one of its levels.
+            if len(found) == 1 or (len(found) and (word in _SUMS or not factor)):
+                sign = f"it is labelled {cells[found[0]]!r}"
+                raise self.totals_error(self.sheet.rows[found[0]], sign)
 
-def listing(items: Sequence[Any], most: int = 20) -> str:
-    shown = ", ".join(short(item) if isinstance(item, str) else str(item) for item in items[:most])
-    return shown + (f" and {len(items) - most} more" if len(items) > most else "")
+    def _place(self, k: int, i: int | np.integer) -> str:
+        row = f"{self.sheet.unit.capitalize()} {self.sheet.rows[i]}"
+        return f"{row}, column {self.selection.names[k]!r}"
 
+    def _holds(self, k: int, cells: Array, i: int | np.integer) -> str:
+        return f"{self._place(k, i)} holds {short(str(cells[i]))}"
 
-def alternatives(*remedies: str) -> str:
-    return ", or ".join(filter(None, remedies)) + "."
-
-
-def _matches(names: list[str], wanted: str, role: str) -> list[int]:
-    exact, loose = tidy(wanted), folded(wanted)
-    found = [k for k, name in enumerate(names) if name == exact]
-    found = found or [k for k, name in enumerate(names) if name.casefold() == loose]
-    if not found:
-        close = difflib.get_close_matches(wanted, names, 1)
-        hint = f" Did you mean {close[0]!r}?" if close else ""
-        if len(names) == 1:
-            hint = " If the file has more, name its separator with --delimiter."
-        raise InputError(
-            f"{role} names {wanted!r}, but the header has no such column. "
-            f"It has {listing(names)}.{hint}"
-        )
-    return found
-
-
-def _repeated(items: Iterable[Any]) -> list[Any]:
-    return [item for item, times in Counter(items).items() if times > 1]
+    def _or(self, k: int, *remedies: str) -> str:
+        return ", or ".join(filter(None, (*remedies, self.selection.drop_advice(k)))) + "."
 
 
 def _ends_with_sums(values: Array) -> bool:
