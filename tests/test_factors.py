@@ -84,6 +84,8 @@ def test_one_error_names_every_column_that_is_no_factor():
     message = r"(?s)'who'.*'girth'.*'\?' at row 0.*'plot'.*40 different.*'soil'.*no value at row 0"
     with pytest.raises(po.InputError, match=message):
         po.Problem(table, Y)
+    with pytest.raises(po.InputError, match="'Oak', 'oak', which look alike"):
+        po.Problem(TABLE.assign(kind=["Oak", *COLUMNS["kind"][1:]]), Y)
     with pytest.raises(po.InputError, match="named 'kind=oak'"):
         po.Problem(TABLE.assign(**{"kind=oak": 1.0}), Y)
 

@@ -106,6 +106,7 @@ REFUSED = {
         "a,y\n" + "".join(f"k{k % 15},{k}\n" for k in range(20)),
         "15 different labels in 20 rows.*--factor a.*--drop a",
     ),
+    "two spellings": ("a,y\nno,1\nNo.,2\nno,3\n", "'No.', 'no', which look alike.*--factor a"),
     "text target": ("a,y\n1,no\n2,yes\n3,no\n", "Line 2, column 'y'.*--loss logistic"),
     "date": ("day;a;y\n01.02.2024;1;2\n", "'01.02.2024'.*--drop day"),
     "underscore": ("month,y\n1,2\n2020_01,3\n", "'2020_01'"),

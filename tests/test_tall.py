@@ -135,6 +135,14 @@ def test_rows_from_separate_shuffles_are_refused(method, client):
             for design in (frame[["a", "b"]], frame[["a", "b"]].values):
                 with pytest.raises(po.InputError, match="one Dask data frame"):
                     po.compress(design, frame.y.values)
+            with pytest.raises(po.InputError, match="one Dask data frame"):
+                po.compress(frame[["a", "b"]], Y)
+
+
+def test_a_persisted_shuffle_may_be_split_in_any_way():
+    for frame in dask.persist(*shuffled_frames()):
+        small = po.compress(frame[list("abcdef")], frame.y.to_dask_array(lengths=True))
+        assert_same_fit(small.solve(lam=0.1), po.Problem(X, Y).solve(lam=0.1))
 
 
 def test_a_pandas_response_in_another_order_is_refused():

@@ -154,15 +154,11 @@ def _in_step(parts: dict[str, Any]) -> list[Any]:
 
     Converted one by one, each would repeat a sort or merge, and get its own order of rows.
     """
-    lazy = [part for part in parts.values() if hasattr(type(part), "__dask_graph__")]
-    shuffles = {
-        frozenset(key for key in part.__dask_graph__() if _UNORDERED.search(str(key)))
-        for part in lazy
-    }
-    if len(shuffles - {frozenset()}) > 1:
+    if len({_shuffle_tasks(part) for part in parts.values() if part is not None}) > 1:
         raise InputError(
-            "X, y and sample_weight come from separate runs of a sort, merge or shuffle, whose "
-            "rows do not pair up. Pass columns of one Dask data frame, as in frame[names], frame.y."
+            "X, y and sample_weight do not come from one run of their sort, merge or shuffle, so "
+            "their rows may not pair up. Pass columns of one Dask data frame, as in "
+            "compress(frame[names], frame.y), or persist() the frame before you split it."
         )
     frames = {name: part for name, part in parts.items() if hasattr(part, "to_dask_array")}
     if frames and any(hasattr(parts[name], "iloc") for name in parts.keys() - frames.keys()):
@@ -189,6 +185,11 @@ def _in_step(parts: dict[str, Any]) -> list[Any]:
             "Dask data frame."
         ) from error
     return list((parts | {name: array[:, span] for name, span in spans.items()}).values())
+
+
+def _shuffle_tasks(values: Any) -> frozenset[Any]:
+    graph = values.__dask_graph__() if hasattr(type(values), "__dask_graph__") else ()
+    return frozenset(key for key in graph if _UNORDERED.search(str(key)))
 
 
 def _dask_array(values: Any, name: str) -> Any:

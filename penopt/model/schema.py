@@ -1,6 +1,7 @@
 """What a fit must remember of its training data in order to read new data."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ from penopt.base.validation import (
 
 # Text is a factor with up to FEW_LEVELS values, or up to MOST_LEVELS if they average two rows.
 FEW_LEVELS, MOST_LEVELS = 10, 60
-_AMOUNT = re.compile(r"[-+−(\s$€£¥]*[.,]?\d[\d.,\s]*([eE][-+]?\d+)?[\s%$€£¥)]*")
+_AMOUNT = re.compile(r"[-+−(\s$€£¥]*[.,]?\d[\d.,．\s]*([eE][-+]?\d+)?[-\s%$€£¥)]*")
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,13 @@ def has_few_levels(labels: Sequence[str]) -> bool:
     return len(set(labels)) <= max(FEW_LEVELS, min(MOST_LEVELS, len(labels) // 2))
 
 
+def lookalikes(labels: Sequence[str]) -> list[str]:
+    """Return the labels that may be one level typed in several ways, such as "No" and "no."."""
+    keys = {v: unicodedata.normalize("NFKC", v).casefold().strip(" .") for v in set(labels)}
+    times = Counter(keys.values())
+    return sorted(label for label, key in keys.items() if times[key] > 1)
+
+
 def _require_factor(name: str, labels: list[str], declared: bool) -> None:
     distinct = len(set(labels))
     if not declared and (words := words_among_numbers(labels)) is not None:
@@ -200,9 +208,11 @@ def _require_factor(name: str, labels: list[str], declared: bool) -> None:
         raise InputError(f"Column {name!r} of X names the rows: its labels all differ. Drop it.")
     elif not (declared or has_few_levels(labels)):
         fault = f"holds {distinct} different labels in {len(labels)} rows. Drop it"
+    elif not declared and (alike := lookalikes(labels)):
+        fault = f"holds {listing(alike)}, which look alike. Spell each level in one way"
     else:
         return
-    raise InputError(f"Column {name!r} of X {fault}, or make it categorical if it is a factor.")
+    raise InputError(f"Column {name!r} of X {fault}, or make it categorical to keep each value.")
 
 
 def _labels(series: Any) -> list[str]:

@@ -10,7 +10,14 @@ from penopt.base.tables import listing, short
 from penopt.base.validation import LARGEST_VALUE
 from penopt.cli.reading.columns import Request, Selection, Sheet, tidy
 from penopt.cli.reading.numerals import MISSING, NotANumber, readings
-from penopt.model.schema import Coded, Schema, binary_response, has_few_levels, words_among_numbers
+from penopt.model.schema import (
+    Coded,
+    Schema,
+    binary_response,
+    has_few_levels,
+    lookalikes,
+    words_among_numbers,
+)
 
 _SUMS = ("total", "totals", "grand total", "subtotal")
 _TOTALS = (*_SUMS, "sum", "mean", "average")
@@ -36,7 +43,7 @@ def build_table(sheet: Sheet, request: Request) -> Table:
     values, rows = reader.complete_rows()
     names, notes = selection.names, sheet.notes
     if not (predictors := [k for k in selection.predictors if k in values]):
-        raise InputError(" ".join([*notes, f"No predictor is left among {listing(names)}."]))
+        raise InputError(f"No predictor is left. The columns are {listing(names)}.")
     numeric = [column for column in values.values() if column.dtype == float]
     if not request.keep_totals and numeric and _ends_with_sums(np.array(numeric).T):
         raise reader.totals_error(rows[-1], "it holds the sums of the rows above")
@@ -166,17 +173,18 @@ class _Reader:
         if numbers or k in selection.special or self.request.schema:
             raise self._not_numbers(k, labels)
         self._refuse_totals(cells, factor=distinct < len(given))
-        if distinct == len(given):
-            if not self.request.columns:
-                self.sheet.notes.append(f"Skipped {name!r} as row names: its labels all differ.")
-                return None
-        elif declared or has_few_levels(given):
+        if distinct == len(given) and not self.request.columns:
+            self.sheet.notes.append(f"Skipped {name!r} as row names: its labels all differ.")
+            return None
+        if distinct == len(given) or not (declared or has_few_levels(given)):
+            fault = f"{distinct} different labels in {len(given)} rows, too many for a factor"
+            remedy = "Encode it as numbers"
+        elif not declared and (alike := lookalikes(given)):
+            fault, remedy = f"{listing(alike)}, which look alike", "Spell each level in one way"
+        else:
             return labels
-        advice = self._or(k, "Encode it as numbers", selection.factor_advice(k))
-        raise InputError(
-            f"Column {name!r} holds {distinct} different labels in {len(given)} rows, such as "
-            f"{short(given[0])}: too many for a factor. {advice}"
-        )
+        advice = self._or(k, remedy, selection.factor_advice(k))
+        raise InputError(f"Column {name!r} holds {fault}. {advice}")
 
     def _not_numbers(self, k: int, labels: Array) -> InputError:
         rows, unit = self.sheet.rows, self.sheet.unit
@@ -192,7 +200,9 @@ class _Reader:
             remedies.append(f"pass --skip-lines {' '.join(map(str, rows[words]))}")
         elif k == self.selection.target:
             remedies = ["A target of text needs --loss logistic and exactly two labels"]
-        return InputError(f"{fault}. {self._or(k, *remedies, self.selection.factor_advice(k))}")
+        if has_few_levels(labels.tolist()):
+            remedies.append(self.selection.factor_advice(k))
+        return InputError(f"{fault}. {self._or(k, *remedies)}")
 
     def _labels(self, k: int, cells: Array) -> Array:
         known, spelled = self.levels.get(k, {}), {}
