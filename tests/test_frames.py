@@ -24,6 +24,7 @@ FRAMES = {
     "polars": pl.DataFrame(COLUMNS),
     "polars decimals": pl.DataFrame(DECIMALS),
     "pyarrow": pa.table(COLUMNS),
+    "pyarrow batch": pa.record_batch(COLUMNS),
     "pyarrow decimals": pa.table(DECIMALS),
 }
 DAYS = [datetime.date(2020, 1, day) for day in range(1, 6)]

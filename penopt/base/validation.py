@@ -21,6 +21,8 @@ def as_frame(values: Any) -> Any:
     import narwhals as nw
 
     try:
+        if hasattr(type(values), "to_struct_array"):  # a pyarrow Table or RecordBatch
+            return nw.from_arrow(values, backend="pyarrow")
         frame = nw.from_native(values, eager_only=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"Several columns share a name. Give each its own. {error}") from None

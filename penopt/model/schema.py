@@ -136,6 +136,8 @@ def coded(X: Any) -> Coded:
     columns = feature_names(X)
     if not columns or all(dtype.is_numeric() for dtype in as_frame(X).schema.dtypes()):
         return Coded(real_matrix(X), Schema(columns))
+    if not len(as_frame(X)):
+        raise InputError("X is empty. It needs a row and a column.")
     import narwhals as nw
 
     values: dict[str, Any] = {}
