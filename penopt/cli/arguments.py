@@ -216,6 +216,7 @@ def _add_generalized(parser: Any) -> None:
     add("--folds", type=int, metavar="N", help="unshuffled folds of --select cv (default 5)")
     add("--intercept", action=argparse.BooleanOptionalAction, default=True,
         help="fit an unpenalized intercept (default: yes)")  # fmt: skip
+    add("--standardize", action="store_true", help="penalize standardized columns")
     add("--solver", default="auto", metavar="NAME", help=_SOLVERS)
     add("--cross-check", action="store_true", help="solve again through CVXPY and by FISTA")
 
