@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -353,6 +354,7 @@ def test_a_closed_pipe_and_ctrl_c_are_quiet():
         line, stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process, open("slow.csv", "w"):  # opens once the command is reading  # fmt: skip
+        time.sleep(0.3)  # Python can lose a signal that comes just before the read blocks
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60)[1] == b"penopt: interrupted\n"
     assert process.returncode == 130
