@@ -1,5 +1,6 @@
 """The front door: a penalized regression problem, and everything that can be asked of it."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -199,13 +200,14 @@ class Problem(Immutable, Displayed):
         r: Any = None,
         size: int = 100,
         rule: str = "min",
+        scoring: Any = None,
         groups: Any = None,
         n_jobs: int | None = None,
         solver: str = "auto",
         tol: float = DEFAULT_TOLERANCE,
         time_limit: float | None = None,
     ) -> "CrossValidation":
-        """Choose λ or r by the loss on held-out rows. The result's ``best`` is a `Fit`.
+        """Choose λ or r by a score on held-out rows. The result's ``best`` is a `Fit`.
 
         Centring and scaling are learnt from each fold's training rows alone.
 
@@ -217,9 +219,14 @@ class Problem(Immutable, Displayed):
         over : {"lam", "r"}, optional
             The strength that all folds share: "lam" unless a grid ``r`` is given.
         lam, r : list of float, optional
-            The grid. By default that of ``path(size=size)``, or the values of Ω along it.
+            The grid. By default that of ``path(size=size)``, or the values of Ω along it, which
+            grows while the best value is at one of its ends.
         rule : {"min", "1se"}
-            The least mean loss, or the most regularized fit within a standard error of it.
+            The best mean score, or the most regularized fit within a standard error of it.
+        scoring : {"auc", "misclassification", "mae"} or callable, optional
+            By default the loss less its saturated value. A function is called as
+            ``scoring(y, prediction)``, with ``sample_weight=`` if the problem has weights, and
+            may be an error or a score such as R². Predictions are on the scale of y.
         groups : array_like of shape (n,), optional
             Rows with the same label stay in the same fold.
         n_jobs : int, optional
@@ -227,17 +234,16 @@ class Problem(Immutable, Displayed):
         solver, tol, time_limit
             As in `solve`. The time limit holds for each fold.
         """
-        from penopt.selection import folds
+        from penopt.selection.search import cross_validate
 
-        over, forms = folds.read_choices(over, lam, r, rule, n_jobs), path.read_strengths(lam, r)
-        options: dict[str, Any] = {"solver": solver, "tol": tol, "time_limit": time_limit}
-        if forms:
-            grid = forms.value
-        elif over == "r":
-            grid = np.unique(self.path(size=size, **options).r)
-        else:
-            grid = self._methods.grid(count(size, "size"), Options(**options))
-        return folds.cross_validate(self, cv, groups, over, grid, rule, n_jobs, options)
+        names = ("penalty", "loss", "intercept", "standardize", "constraints")
+        options = Options(solver, tol, time_limit)
+        return cross_validate(
+            self, partial(Problem, **{name: getattr(self, name) for name in names}),
+            partial(self._methods.grid, options=options), path.read_strengths(lam, r),
+            cv=cv, over=over, size=size, rule=rule, scoring=scoring, groups=groups, n_jobs=n_jobs,
+            options=options._asdict(),
+        )  # fmt: skip
 
     def certify(
         self,

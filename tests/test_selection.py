@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import linear_model, model_selection, pipeline, preprocessing
+from sklearn import linear_model, metrics, model_selection, pipeline, preprocessing
 
 import penopt as po
 from penopt.selection import leave_one_out, read_splits
@@ -115,7 +115,7 @@ def test_ridge_leave_one_out_formula_matches_refitting(p, weights, intercept):
     problem = po.Problem(
         A, y[:12], po.Ridge(factors), 3 * po.Squared(), intercept=intercept, sample_weight=weights
     )
-    assert leave_one_out.ridge_losses(problem, LAMS) is not None
+    assert leave_one_out.ridge_errors(problem.model, LAMS) is not None
     quick, slow = (problem.cross_validate(cv, lam=LAMS) for cv in ("loo", 12))
     assert quick.fold_loss == pytest.approx(slow.fold_loss, rel=1e-8)
     assert quick.mean == pytest.approx(slow.mean)
@@ -169,8 +169,149 @@ def test_a_serial_run_imports_neither_joblib_nor_scikit_learn():
         ({"cv": po.WalkForward(1), "rule": "1se"}, "two splits"), ({"rule": "max"}, "rule"),
         ({"over": "delta"}, "over"), ({"over": "lam", "r": [1]}, "needs its grid"),
         ({"lam": [1], "r": [1]}, "only one"), ({"n_jobs": 0}, "n_jobs"), ({"lam": [-1]}, "lam"),
+        ({"scoring": "accuracy"}, "'auc', 'misclassification', 'mae'"),
+        ({"scoring": "auc"}, "labels 0 and 1"), ({"scoring": lambda y, p: np.nan}, "NaN"),
+        ({"scoring": lambda y, p: y - p}, "one number"),
     ],
 )  # fmt: skip
 def test_bad_options(options, message):
     with pytest.raises(po.InputError, match=message):
         po.Problem(X, y).cross_validate(**options)
+
+
+def fold_predictions(target, lams, weights=None, splitter=model_selection.KFold, **parts):
+    """Yield each of three folds' test rows with the predicted means at each λ."""
+    for train, test in splitter(3).split(X, target > target.mean()):
+        kept = None if weights is None else weights[train]
+        problem = po.Problem(X[train], target[train], sample_weight=kept, **parts)
+        yield test, [problem.solve(lam=lam).predict_mean(X[test]) for lam in lams]
+
+
+def test_poisson_folds_are_scored_by_half_the_deviance():
+    counts = np.random.default_rng(1).poisson(np.exp(3 + (y - y.mean()) / 3)).astype(float)
+    result = po.Problem(X, counts, loss=2 * po.Poisson()).cross_validate(3, lam=LAMS)
+    deviances = [
+        [metrics.mean_poisson_deviance(counts[test], rates) for rates in predicted]
+        for test, predicted in fold_predictions(counts, LAMS, loss=2 * po.Poisson())
+    ]
+    assert result.fold_loss == pytest.approx(np.array(deviances))
+    assert result.se == pytest.approx(np.std(deviances, axis=0, ddof=1) / np.sqrt(3))
+
+
+def error_rate(y, probability, sample_weight):
+    return metrics.zero_one_loss(y, probability > 0.5, sample_weight=sample_weight)
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(47.0) % 4], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    "scoring, peer, pick",
+    [
+        ("auc", metrics.roc_auc_score, np.max),
+        ("misclassification", error_rate, np.min),
+        ("mae", metrics.mean_absolute_error, np.min),
+        (metrics.brier_score_loss, metrics.brier_score_loss, np.min),
+        (metrics.r2_score, metrics.r2_score, np.max),
+        (metrics.roc_auc_score, metrics.roc_auc_score, np.max),
+    ],
+)
+def test_scores_are_scikit_learns(scoring, peer, pick, weights):
+    problem = po.Problem(X, labels, loss=po.Logistic(), sample_weight=weights)
+    result, each = problem.cross_validate(3, lam=LAMS, scoring=scoring), np.ones(47)
+    each = each if weights is None else weights
+    folds = fold_predictions(
+        labels, LAMS, weights, model_selection.StratifiedKFold, loss=po.Logistic()
+    )
+    expected = np.array(
+        [[peer(labels[test], p, sample_weight=each[test]) for p in found] for test, found in folds]
+    )
+    assert result.fold_loss == pytest.approx(expected)
+    means = expected.mean(axis=0)
+    assert result.best.strength == LAMS[np.isclose(means, pick(means))].max()
+    assert (
+        result.strength_1se == LAMS[abs(means - pick(means)) <= result.se[result.index_min]].max()
+    )
+
+
+def test_a_proportion_scores_as_its_positive_and_negative_rows():
+    shares = np.random.default_rng(2).integers(0, 5, 47) / 4
+    for scoring, peer in (("auc", metrics.roc_auc_score), ("misclassification", error_rate)):
+        found = po.Problem(X, shares).cross_validate(3, lam=[0.01], scoring=scoring).fold_loss
+        for score, (test, [p]) in zip(found, fold_predictions(shares, [0.01]), strict=True):
+            both, sides = np.r_[shares[test], 1 - shares[test]], np.repeat([1, 0], len(test))
+            assert score == pytest.approx(peer(sides, np.r_[p, p], sample_weight=both))
+
+
+def test_ridge_leave_one_out_takes_a_score():
+    problem = po.Problem(X, y, po.Ridge(), sample_weight=np.arange(47) % 3)
+    quick, slow = (problem.cross_validate(cv, lam=LAMS, scoring="mae") for cv in ("loo", 47))
+    assert quick.mean == pytest.approx(slow.mean)
+
+
+def test_a_score_that_a_fold_cannot_have_is_refused():
+    problem = po.Problem(X, labels, loss=po.Logistic(), sample_weight=np.ones(47))
+    with pytest.raises(po.InputError, match="both classes"):
+        problem.cross_validate("loo", lam=[0.1], scoring="auc")
+    with pytest.raises(po.InputError, match="sample_weight"):
+        problem.cross_validate(lam=[0.1], scoring=lambda y, prediction: 0.0)
+
+
+Z, noise = np.split(np.random.default_rng(3).normal(size=(90, 5)), [4], axis=1)
+noise, two = noise[:, 0], Z[:, 0] + Z[:, 1]
+BEYOND_THE_USUAL_GRID = {
+    "ridge, raw columns": (Z * [1e4, 1e-2, 1, 1], two + 0.3 * noise, po.Ridge()),
+    "ridge, collinear": (Z[:, :1] + 1e-4 * Z[:, 1:], two + 0.3 * noise, po.Ridge()),
+    "elastic net, large y": (Z, 1e3 * (two + 0.3 * noise), po.ElasticNet(0.05)),
+    "lasso, a huge useless column": (Z * [1, 1, 1e7, 1], two + 0.3 * noise, po.Lasso()),
+    "lasso, a dominant effect": (Z, 1e4 * Z[:, 2] + two + 0.3 * noise, po.Lasso()),
+    "subsets, a dominant effect": (Z, 1e4 * Z[:, 2] + two + 0.3 * noise, po.L0()),
+    "heavy smoothing": (np.eye(90), np.arange(90) / 30 + noise,
+                        po.GeneralizedRidge(np.diff(np.eye(90), 2, axis=0))),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("size", [10, 40])
+@pytest.mark.parametrize("name", BEYOND_THE_USUAL_GRID)
+def test_a_default_grid_does_as_well_as_a_vast_one(name, size):
+    problem = po.Problem(*BEYOND_THE_USUAL_GRID[name])
+    folds = model_selection.KFold(3, shuffle=True, random_state=0)
+    lams = np.logspace(-3, 5, 17) if name == "heavy smoothing" else np.logspace(-12, 8, 41)
+    vast, default = (
+        problem.cross_validate(folds, lam=lams),
+        problem.cross_validate(folds, size=size),
+    )
+    assert default.mean.min() <= 1.01 * vast.mean.min()
+    assert np.all(np.diff(default.grid) < 0)
+
+
+def test_a_grid_of_budgets_grows_too():
+    problem = po.Problem(*BEYOND_THE_USUAL_GRID["lasso, a dominant effect"])
+    assert problem.cross_validate(over="r", size=20).best.coef[:2] == pytest.approx(1, abs=0.15)
+
+
+def test_a_ridge_path_runs_from_the_null_fit_to_least_squares():
+    design, target, penalty = BEYOND_THE_USUAL_GRID["ridge, collinear"]
+    path = po.Problem(design, target, penalty).path(size=5)
+    least_squares = linear_model.LinearRegression(tol=0).fit(design, target)
+    assert path.coef[-1] == pytest.approx(least_squares.coef_, rel=0.02, abs=100)
+    assert path.loss[0] == pytest.approx(target.var() / 2, rel=0.02)
+
+
+@pytest.mark.parametrize("target", [two + noise, noise], ids=["inside", "null fit"])
+def test_the_lassos_grid_stays_its_path_where_growing_gains_nothing(target):
+    problem = po.Problem(Z, target)
+    top = np.abs(Z.T @ (target - target.mean())).max() / 90
+    assert problem.cross_validate().grid == pytest.approx(np.geomspace(top, top / 1000, 100))
+
+
+def test_a_grid_that_cannot_grow_says_so(monkeypatch):
+    problem, path = po.Problem(Z, two), po.Problem.path
+
+    def shallow(self, *, lam, **options):
+        if min(lam) < problem.lam_max / 2000:
+            raise po.NotConvergedError("too deep")
+        return path(self, lam=lam, **options)
+
+    monkeypatch.setattr(po.Problem, "path", shallow)
+    with pytest.warns(UserWarning, match="beyond the grid.*too deep"):
+        result = problem.cross_validate(size=5)
+    assert result.best.strength == pytest.approx(problem.lam_max / 1000)

@@ -1,4 +1,4 @@
-"""Ridge's leave-one-out losses from one decomposition.
+"""Ridge's leave-one-out errors from one decomposition.
 
 Without row i the other rows' shares grow by 1/(1 − shareᵢ), which is the same as λ shrinking by
 (1 − shareᵢ). At that λ, the left-out error is the full fit's residual over 1 − leverage.
@@ -9,25 +9,20 @@ import numpy as np
 from penopt.base.arrays import EPS, Array
 from penopt.model.model import Model
 from penopt.model.principal_axes import column_axes, row_axes
-from penopt.problem import Problem
 
 _LARGEST_SIDE = 6000
 _ACCURACY = 1e-7  # a bound on the relative rounding error; beyond it the folds are refitted
 
 
-def ridge_losses(problem: Problem, lams: Array) -> Array | None:
-    """Return the loss of each weighted row at each λ, or None where the formula is not exact."""
-    model = problem.model
+def ridge_errors(model: Model, lams: Array) -> Array | None:
+    """Return y less its prediction for each weighted row and λ; None if the formula is inexact."""
     if not model.is_ridge:
-        return None
-    if problem.standardize:  # each fold would have scales of its own
         return None
     if model.n < 2 or min(model.n, model.p) > _LARGEST_SIDE or not np.isfinite(lams).all():
         return None
     strengths = np.multiply.outer(1 - model.design.shares, lams)
     with np.errstate(all="ignore"):
-        errors = (_tall if model.p < model.n - 1 else _wide)(model, strengths)
-    return None if errors is None else 0.5 * model.loss.total_weight * errors**2
+        return (_tall if model.p < model.n - 1 else _wide)(model, strengths)
 
 
 def _tall(model: Model, strengths: Array) -> Array | None:

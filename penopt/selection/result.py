@@ -1,6 +1,5 @@
 """What cross-validation returns."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,33 @@ from penopt.base.errors import InputError
 from penopt.base.immutable import Immutable
 from penopt.base.tables import data_frame, text_table
 from penopt.results.fit import Fit
+from penopt.selection.scoring import Scorer
+
+_TIE = 1e-13  # a relative difference of means that is only rounding
+
+
+class Curve:
+    """The folds' scores over a grid, and the position that each rule chooses."""
+
+    def __init__(self, over: str, grid: Array, scores: Array, weights: Array, sign: int) -> None:
+        self.grid, self.scores = grid, scores
+        shares = weights / weights.sum()
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            self.mean = shares @ scores
+            self.se = np.sqrt(shares @ (scores - self.mean) ** 2 / (len(shares) - 1))
+        if not np.isfinite(self.mean).any():
+            raise InputError("No strength of the grid has a solution in every fold. Widen it.")
+        self.error = sign * self.mean  # lower is better
+        least = self.error.min() + _TIE * abs(self.error.min())
+        self.is_best = self.error <= least
+        order = np.argsort(-grid if over == "lam" else grid, kind="stable")
+        best = int(order[self.is_best[order].argmax()])
+        within = self.error[order] <= least + np.nan_to_num(self.se[best])
+        self.chosen = {"min": best, "1se": int(order[within.argmax()])}
 
 
 class CrossValidation(Immutable, Displayed):
-    """The validation loss over a grid of strengths, and the fit at the chosen one.
+    """The validation score over a grid of strengths, and the fit at the chosen one.
 
     Attributes
     ----------
@@ -22,45 +44,32 @@ class CrossValidation(Immutable, Displayed):
         The fit to all rows at the strength that ``rule`` chose.
     over, rule : str
         "lam" or "r"; "min" or "1se".
+    scoring : str
+        "loss", or the name of the score that was asked for.
+    greater_is_better : bool
+        True for AUC, and for a function that rewards good predictions.
     grid : ndarray
         The strengths, in the order given.
     fold_loss : ndarray of shape (folds, len(grid))
-        The problem's own loss on each fold's test rows: half the mean squared error by default.
-        It is infinite where the fold's problem has no solution.
+        The score on each fold's test rows: half the mean squared error by default. It is
+        infinitely bad where the fold's problem has no solution.
     mean, se : ndarray
         The mean over folds and its standard error (NaN for a single split).
     strength_min, strength_1se : float
-        The strength with the least mean, and the most regularized one whose mean is within one
+        The strength with the best mean, and the most regularized one whose mean is within one
         standard error of that.
     index_min, index_1se : int
         Their positions in ``grid``.
     """
 
-    def __init__(
-        self,
-        over: str,
-        rule: str,
-        grid: Array,
-        fold_loss: Array,
-        fold_weights: Array,
-        refit: Callable[[float], Fit],
-    ) -> None:
-        self.over, self.rule, self.grid, self.fold_loss = over, rule, grid, fold_loss
-        shares = fold_weights / fold_weights.sum()
-        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            self.mean = shares @ fold_loss
-            self.se = np.sqrt(shares @ (fold_loss - self.mean) ** 2 / (len(shares) - 1))
-        if not np.isfinite(self.mean).any():
-            raise InputError("No strength of the grid has a solution in every fold. Widen it.")
-        order = np.argsort(-grid if over == "lam" else grid, kind="stable")
-        means = self.mean[order]
-        least = means.min() + 1e-13 * abs(means.min())  # rounding must not break a tie
-        self.index_min = int(order[np.argmax(means <= least)])
-        allowed = least + np.nan_to_num(self.se[self.index_min])
-        self.index_1se = int(order[np.argmax(means <= allowed)])
-        self.strength_min = float(grid[self.index_min])
-        self.strength_1se = float(grid[self.index_1se])
-        self.best = refit(self.strength_min if rule == "min" else self.strength_1se)
+    def __init__(self, over: str, rule: str, scorer: Scorer, curve: Curve, best: Fit) -> None:
+        self.over, self.rule, self.best = over, rule, best
+        self.scoring, self.greater_is_better = scorer.name, scorer.greater_is_better
+        self.grid, self.fold_loss = curve.grid, curve.scores
+        self.mean, self.se = curve.mean, curve.se
+        self.index_min, self.index_1se = curve.chosen["min"], curve.chosen["1se"]
+        self.strength_min = float(self.grid[self.index_min])
+        self.strength_1se = float(self.grid[self.index_1se])
 
     def to_frame(self) -> Any:
         """Return the grid with the mean and standard error, as a pandas data frame."""
@@ -81,8 +90,8 @@ class CrossValidation(Immutable, Displayed):
         folds, size = self.fold_loss.shape
         lines = [
             f"Cross-validation over {size} values of {self.over}, in {folds} folds",
-            text_table(["rule", self.over, "validation loss", "standard error"], rows),
+            text_table(["rule", self.over, f"validation {self.scoring}", "standard error"], rows),
         ]
         if size > 1 and self.strength_min in (self.grid.min(), self.grid.max()):
-            lines.append("The least loss is at an end of the grid.")
+            lines.append("The best score is at an end of the grid.")
         return "\n".join(lines)

@@ -10,9 +10,16 @@ from penopt.base.arrays import Array
 from penopt.base.errors import InputError, UnboundedError
 from penopt.base.progress import with_progress
 from penopt.base.validation import real_array
+from penopt.linalg.leastsquares import rank_tolerance
+from penopt.model.model import Model
 from penopt.model.records import Form, Solution
 from penopt.solving import Solver
 from penopt.solving.batches import Batches, last_of
+
+_TALL_DEPTH, _WIDE_DEPTH = 1e-3, 1e-2  # the least λ of a default grid, as a share of the largest
+_LEAST_DEPTH = 1e-40  # columns whose sizes differ by more than its root need standardizing
+_SLIGHT = 1e-2  # the share of a direction that a ridge term leaves, or takes, at the grid's ends
+_MOST_DECOMPOSED = 300  # columns; with more, their sizes stand in for the eigenvalues
 
 
 def read_strengths(lam: Any = None, r: Any = None, delta: Any = None) -> Form | None:
@@ -30,18 +37,38 @@ def read_strengths(lam: Any = None, r: Any = None, delta: Any = None) -> Form | 
 
 
 def default_grid(solver: Solver, size: int) -> Array:
-    """Return λ values, evenly spaced in the logarithm, from the null model downwards."""
+    """Return λ values, evenly spaced in the logarithm, from the null fit downwards."""
     model = solver.model
-    depth = 1e-3 if model.n > model.p else 1e-2
+    depth = _TALL_DEPTH if model.n > model.p else _WIDE_DEPTH
     try:
-        top = solver.solve(Form("lam", math.inf)).lam
+        top = solver.solve(Form("lam", math.inf)).lam or model.typical_lam
     except UnboundedError:
         if model.penalty.built_in:
             raise
         top = math.inf
-    if top == math.inf:  # go from strong shrinkage to almost none
-        top, depth = 100 * model.typical_lam, 1e-3 * depth
-    return depth ** (np.arange(size) / max(size - 1, 1)) * (top or model.typical_lam)
+    if top == math.inf:  # no λ gives the null fit: go from strong shrinkage to almost none
+        top, depth = model.typical_lam / _SLIGHT, _TALL_DEPTH * depth
+    depth = min(depth, max(_SLIGHT * _least_ridge_eigenvalue(model) / top, _LEAST_DEPTH))
+    return depth ** (np.arange(size) / max(size - 1, 1)) * top
+
+
+def _least_ridge_eigenvalue(model: Model) -> float:
+    """Return the λ at which a ridge term halves the weakest direction; ∞ without such a term."""
+    weights = (model.penalty.l1_l2() or (0.0, 0.0))[1] + np.zeros(model.p)
+    ridged = weights > 0
+    if not ridged.any():
+        return math.inf
+    curvatures = 1 / (model.steps[ridged] * weights[ridged])
+    if model.p > _MOST_DECOMPOSED:
+        return float(curvatures.min() if model.n > model.p else np.median(curvatures))
+    # Decomposing the correlations keeps small columns from drowning in the large ones' rounding.
+    gram = model.gram[np.ix_(ridged, ridged)]
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
+    values, vectors = np.linalg.eigh(gram / np.outer(lengths, lengths))
+    if not (kept := values > rank_tolerance((model.n, model.p)) * values[-1]).any():
+        return math.inf
+    inverse_root = vectors[:, kept] / np.sqrt(np.outer(curvatures, values[kept]))
+    return float(np.linalg.norm(inverse_root, 2) ** -2)
 
 
 def trace(solver: Solver, forms: Form) -> tuple[list[Solution], Array]:
