@@ -36,8 +36,11 @@ def read_strengths(lam: Any = None, r: Any = None, delta: Any = None) -> Form | 
     return None
 
 
-def default_grid(solver: Solver, size: int) -> Array:
-    """Return λ values, evenly spaced in the logarithm, from the null fit downwards."""
+def default_grid(solver: Solver, size: int, *, whole_spectrum: bool = True) -> Array:
+    """Return λ values, evenly spaced in the logarithm, from the null fit downwards.
+
+    With ``whole_spectrum`` they go on until a ridge term leaves every direction nearly alone.
+    """
     model = solver.model
     depth = _TALL_DEPTH if model.n > model.p else _WIDE_DEPTH
     try:
@@ -48,7 +51,8 @@ def default_grid(solver: Solver, size: int) -> Array:
         top = math.inf
     if top == math.inf:  # no λ gives the null fit: go from strong shrinkage to almost none
         top, depth = model.typical_lam / _SLIGHT, _TALL_DEPTH * depth
-    depth = min(depth, max(_SLIGHT * _least_ridge_eigenvalue(model) / top, _LEAST_DEPTH))
+    if whole_spectrum:
+        depth = min(depth, max(_SLIGHT * _least_ridge_eigenvalue(model) / top, _LEAST_DEPTH))
     return depth ** (np.arange(size) / max(size - 1, 1)) * top
 
 
