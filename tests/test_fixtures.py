@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import os
+import tracemalloc
 from pathlib import Path
 
 import cvxpy as cp
@@ -212,11 +213,58 @@ def edited(folder, file, keys, *value):
         (["solution", "coef", 2], 0.01, "damaged"),
         (["objective", "penalty", 0, "type"], "print(1)", "not one of l1"),
         (["objective", "offset"], 1, "objective.offset is unknown"),
+        (["objective", "loss", "factor"], 1e308, "damaged"),
+        (["strength", "value"], 1e308, "damaged"),
+        (["solution", "lam"], -1, "solution.lam must be"),
+        (["solution", "lam"], 2, "solution.lam is above"),
+        (["solution", "lam"], 0.5, "solution.lam or strength.value"),
+        (["solution", "intercept"], math.nan, "solution.intercept holds NaN"),
+        (["solution", "global"], False, "solution.global"),
+        (["certificate", "gap"], 0.5, "certificate.gap"),
+        (["certificate", "tolerance"], -1, "certificate.tolerance"),
+        (["data", "names", 1], "a", "distinct"),
     ],
 )
 def test_damage_is_named(keys, value, message, tmp_path):
     with pytest.raises(po.InputError, match=message):
         po.load_fixture(edited(tmp_path, json.loads(VERSION_1.read_text()), keys, value))
+
+
+@pytest.mark.parametrize(
+    ("penalty", "keys", "message"),
+    [
+        (
+            po.GeneralizedLasso(sparse.eye_array(4)),
+            ["penalty", 0, "D", "shape", 0],
+            "only 4 values",
+        ),
+        (po.GroupLasso([[0, 1], [2, 3]]), ["penalty", 0, "groups", 0, 0], "from 0 to 3"),
+        (po.TrendFilter(), ["penalty", 0, "order"], "needs more than"),
+    ],
+)
+def test_a_huge_size_is_refused_in_little_memory(penalty, keys, message, tmp_path):
+    file = round_trip(po.Problem(X, Y, penalty), tmp_path, lam=0.05)[1]
+    path = edited(tmp_path, file, ["objective", *keys], 10**7)
+    tracemalloc.start()
+    with pytest.raises(po.InputError, match=message):
+        po.load_fixture(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+@pytest.mark.parametrize(
+    "parts", [{"penalty": po.L0()}, {"penalty": po.Lq(1.5), "constraints": [po.Bounds(0.1)]}]
+)
+def test_a_strength_too_large_to_solve_is_no_excuse(parts, tmp_path):
+    file = round_trip(po.Problem(X, Y, **parts), tmp_path, lam=0.05)[1]
+    with pytest.raises(po.InputError, match="NOT optimal"):
+        po.load_fixture(edited(tmp_path, file, ["strength", "value"], 1e20))
+
+
+def test_an_operator_of_mostly_empty_rows_is_written_so_that_it_loads(tmp_path):
+    tall = sparse.coo_array(([1.0, 2.0], ([5, 150_000], [0, 1])), shape=(150_001, 4))
+    round_trip(po.Problem(X, Y, po.GeneralizedRidge(tall)), tmp_path, lam=0.05)
 
 
 def fields(node, keys=()):
