@@ -64,11 +64,40 @@ def test_the_ball_and_the_contour_meet_at_the_solution(ax, penalty):
     problem = po.Problem(X * [1, 10], y, penalty, standardize=True)
     assert plots.plot_geometry(problem, ax, r=1.0) is ax
     fit, centred = problem.solve(r=1.0), ((X - X.mean()) * [1, 10]).to_numpy()
+    centred = centred / centred.std(axis=0)
     ball, contour = (ax.collections[k].get_paths()[0].vertices for k in (1, -1))
-    assert penalty.value(ball * centred.std(axis=0)) == pytest.approx(1.0, rel=0.05)
+    assert penalty.value(ball) == pytest.approx(1.0, rel=0.05)
     losses = np.mean((contour @ centred.T - (y - y.mean()).to_numpy()) ** 2, axis=1) / 2
     assert losses == pytest.approx(fit.loss, rel=1e-3)
     assert line(ax, "least")[0] == pytest.approx(np.linalg.lstsq(centred, y)[0], rel=1e-3)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_ridges_ball_is_a_circle_on_the_page(ax, standardize):
+    plots.plot_geometry(po.Problem(X * [1, 10], y, po.Ridge(), standardize=standardize), ax, r=1.0)
+    ax.figure.draw_without_rendering()
+    ball = ax.transData.transform(ax.collections[1].get_paths()[0].vertices)
+    radii = np.linalg.norm(ball - ax.transData.transform([0, 0]), axis=1)
+    assert radii == pytest.approx(radii.mean(), rel=0.01)
+    assert np.ptp(ball, axis=0) == pytest.approx(2 * radii.mean(), rel=0.01)
+
+
+def test_a_standardized_path_is_drawn_in_standardized_units(ax):
+    raw = X * [1, 1000]
+    path = po.Problem(raw, y, standardize=True).path(lam=[0.1, 0.5])
+    vars(path).setdefault("scale", raw.std(ddof=0).to_numpy())
+    same = po.Problem(X / X.std(ddof=0), y).path(lam=[0.1, 0.5])
+    assert path.plot(ax).lines[-1].get_ydata() == pytest.approx(same.coef[:, 1])
+    assert ax.get_ylabel() == "standardized coefficient"
+
+
+@pytest.mark.parametrize("penalty", [po.L0(), 0.3 * po.L0(), po.Lasso()], ids=repr)
+def test_only_solutions_that_move_continuously_are_joined(ax, penalty):
+    problem, style = po.Problem(X, y, penalty), "-" if penalty.convex else "None"
+    assert problem.path().plot(ax).lines[-1].get_linestyle() == style
+    problem.cross_check(lam=[0.01, 100]).plot(ax)
+    (pairs,) = (each for each in ax.lines if each.get_label() == "certified pairs")
+    assert pairs.get_linestyle() == style
 
 
 def test_bad_arguments(ax):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from penopt.analysis.crosscheck.report import NOT_EQUIVALENT, Report
+from penopt.base.arrays import Array
 from penopt.base.errors import InputError
 from penopt.plots.axes import AXIS, as_plain_text, axes, drawable, legend_beside, strength_axis
 from penopt.results.fit import labels
@@ -12,29 +13,34 @@ from penopt.results.path import Path
 from penopt.selection import CrossValidation
 
 _MOST_NAMED = 10  # the colours of matplotlib's cycle
+_MOST_MARKED = 35  # points on a line
+_ROUNDING = 1e-12
 
 
 def plot_path(path: Path, ax: Any = None, *, against: str = "lam") -> Any:
-    """Draw each coefficient against "lam" or "r". The legend names the ten largest."""
+    """Draw each coefficient against "lam" or "r". The legend names the ten largest.
+
+    A standardized path is drawn in standardized units, and best subsets as separate points.
+    """
     if against not in AXIS:
         raise InputError(f'against must be "lam" or "r", not {against!r}.')
-    ax, strengths = axes(ax), getattr(path, against)
+    ax, strengths, scale = axes(ax), getattr(path, against), getattr(path, "scale", None)
     order = drawable(strengths)
-    x, coef = strengths[order], path.coef[order]
+    x, coef = strengths[order], path.coef[order] * (1.0 if scale is None else scale)
     names, sizes = labels(path.feature_names, coef.shape[1]), np.abs(coef).max(axis=0, initial=0.0)
     used = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    named, marker = np.sort(used[:_MOST_NAMED]), "." if len(x) <= 35 else None
+    named, style = np.sort(used[:_MOST_NAMED]), "o" if _counts_columns(path) else _joined(x)
     ax.axhline(0, color="black", linewidth=0.6)
     if len(used) > _MOST_NAMED:
-        ax.plot(x, coef[:, used[_MOST_NAMED:]], color="0.75", linewidth=0.7)
+        ax.plot(x, coef[:, used[_MOST_NAMED:]], style, color="0.75", linewidth=0.7, markersize=3)
     if len(named):
-        lines = ax.plot(x, coef[:, named], marker=marker)
+        lines = ax.plot(x, coef[:, named], style, markersize=5)
         texts = legend_beside(ax, lines, ["name"] * len(lines)).get_texts()
         for text, j in zip(texts, named, strict=True):  # a legend skips labels that start with _
             text.set_text(names[j])
         as_plain_text(*texts)
     strength_axis(ax, against, x)
-    ax.set_ylabel("coefficient")
+    ax.set_ylabel("coefficient" if scale is None else "standardized coefficient")
     return ax
 
 
@@ -45,7 +51,9 @@ def plot_cross_check(report: Report, ax: Any = None) -> Any:
         [(row.lam, row.r, row.lam_dual, row.r_tikhonov, row.r_fista) for row in report.rows]
     ).T
     order = drawable(lam)
-    ax.plot(lam[order], r[order], color="0.6", linewidth=1, label="certified pairs")
+    # Best subsets have no FISTA leg. Their r jumps, so a line would pass through false pairs.
+    joining = "-" if np.isfinite(fista).any() else "."
+    ax.plot(lam[order], r[order], joining, color="0.6", linewidth=1, label="certified pairs")
     for x, y, label, marker, size in (
         (lam, tikhonov, "Tikhonov: r at its solution", "o", 11),
         (dual, r, "Ivanov: λ from its multiplier", "x", 7),
@@ -68,21 +76,21 @@ def plot_cross_check(report: Report, ax: Any = None) -> Any:
 
 
 def plot_cross_validation(result: CrossValidation, ax: Any = None) -> Any:
-    """Draw the validation loss with a band of one standard error, and both rules' choices."""
+    """Draw the validation score with a band of one standard error, and both rules' choices."""
     ax, order = axes(ax), drawable(result.grid)
     order = order[np.isfinite(result.mean[order])]
     x, mean, se = result.grid[order], result.mean[order], result.se[order]
-    (line,) = ax.plot(x, mean, marker="." if len(x) <= 35 else None, label="mean ± standard error")
+    (line,) = ax.plot(x, mean, _joined(x), label="mean ± standard error")
     ax.fill_between(x, mean - se, mean + se, color=line.get_color(), alpha=0.2, linewidth=0)
     symbol = "λ" if result.over == "lam" else "r"
     for strength, name, style in (
-        (result.strength_min, "least loss", "--"),
+        (result.strength_min, "best mean", "--"),
         (result.strength_1se, "one-standard-error rule", ":"),
     ):
         label = f"{name}: {symbol} = {strength:.4g}"
         ax.axvline(strength, color="black", linewidth=1, linestyle=style, label=label)
     strength_axis(ax, result.over, x)
-    ax.set_ylabel("validation loss")
+    ax.set_ylabel(f"validation {result.scoring}")
     ax.legend()
     return ax
 
@@ -98,3 +106,15 @@ def plot_profile(result: Any, ax: Any = None) -> Any:
     ax.set(xlabel="α (mixing weight)", ylabel="least objective")
     ax.legend()
     return ax
+
+
+def _joined(x: Array) -> str:
+    return ".-" if len(x) <= _MOST_MARKED else "-"
+
+
+def _counts_columns(path: Path) -> bool:
+    """Tell whether Ω is a multiple of the number of non-zeros, so that solutions jump."""
+    counts = np.count_nonzero(path.coef, axis=1)
+    prices = path.r[counts > 0] / counts[counts > 0]
+    varied = len(np.unique(path.coef[counts > 0], axis=0)) > 1
+    return bool(np.allclose(prices, prices[0] if varied else 1.0, rtol=_ROUNDING, atol=0))
