@@ -104,6 +104,32 @@ def test_mistakes_in_other_forms_and_penalties():
     assert "is penalized" in cause(po.Problem(X, Y, po.GroupLasso(groups)), (coef[:5], coef[5]))
 
 
+@pytest.mark.parametrize("share", [1e-7, 0.3, 0.9, 0.99])
+def test_coefficients_that_are_merely_shrunk_have_no_other_cause(cases, share):
+    shrunk = [case for case in cases if case.coef.any() and case.name != "just below lam_max"]
+
+    def solver(X, y, lam):
+        coef = share * next(answers).coef
+        return coef, y.mean() - X.mean(axis=0) @ coef
+
+    answers = iter(shrunk)
+    card = check_solver(solver, cases=shrunk, verbose=False)
+    assert len(card.failures) > 15
+    assert [score for score in card.failures if "not converged" not in score.note] == []
+
+
+def test_a_fitted_logistic_regression_is_judged_and_an_early_stop_is_not_blamed_on_lam():
+    def saga(X, y, lam):
+        model = linear_model.LogisticRegression(C=1 / (lam * len(y)), solver="saga", tol=1e-10)
+        return model.set_params(max_iter=3000, random_state=0).fit(X, y)
+
+    found = {case.name: case for case in hard_cases(po.Ridge(), po.Logistic(), p=4)}
+    assert check_solver(saga, cases=[found["plain"]], verbose=False).ok
+    case = hard_cases(po.Lasso(), po.Logistic(), p=4)[0]
+    start = np.log(case.y.mean() / (1 - case.y.mean()))
+    assert "not converged" in cause(case.problem, (1e-9 * case.coef, start), lam=case.lam)
+
+
 def test_the_message_gives_the_gap_and_the_worst_coordinate_first():
     coef, intercept = peer()
     with pytest.raises(AssertionError, match=r"(?s)relative gap \d.*error\nx3 "):

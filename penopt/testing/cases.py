@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import hadamard
 
 from penopt.base.arrays import Array
 from penopt.base.display import Displayed
@@ -149,8 +150,6 @@ def _recipes(rng: np.random.Generator, p: int) -> Iterator[tuple[str, Array, Arr
 
 def _ties(rng: np.random.Generator, p: int) -> Iterator[tuple[str, Array, Array, float]]:
     """Yield whole-number data, on which columns tie exactly for entry into the model."""
-    from scipy.linalg import hadamard
-
     signs = hadamard(2 ** math.ceil(math.log2(p + 2))).astype(float)
     orthogonal, spare = signs[:, 1 : p + 1], signs[:, -1]
     effects = np.resize([2.0, -2.0, 2.0, 1.0, -1.0, 0.0], p)

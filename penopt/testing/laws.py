@@ -17,8 +17,11 @@ from penopt.testing.oracle import Oracle, Probe, natural_step, written
 
 # Conic answers are good to 1e-10 or better, and an error of 1e-4 has to show.
 TOLERANCE = 1e-6
-_NOISE = 1e-9
-_MARGIN = 3e-5
+_NOISE = 1e-9  # what a conic solve may leave in place of 0
+_MARGIN = 3e-5  # how far to either side of a dual norm, or of a conjugate's domain, to look
+_INWARD = 1e-8  # brings a subgradient that rounding put outside the conjugate's domain back in
+_DIFFERENCE = 1e-4  # the step of a finite difference of the prox, and the error allowed in it
+_LEAST_ROOM = 1e-3  # nearer than this to the least Ω, a projection magnifies the rounding of r
 
 
 class Fault(Exception):
@@ -33,33 +36,33 @@ class Laws:
 
     def expr(self, probe: Probe) -> None:
         """For a penalty derived from another, whose expression the oracle holds."""
-        self.require_value("expr", evaluate(self.penalty.expr, probe.v), probe)
+        self._require_value("expr", evaluate(self.penalty.expr, probe.v), probe)
 
     def value(self, probe: Probe) -> None:
-        self.require_value("value", self.call("value", probe.v, shape=()), probe)
+        self._require_value("value", self._call("value", probe.v, shape=()), probe)
         inside = self.oracle.prox(*probe)
-        if (claimed := self.call("value", inside, shape=())) < math.inf:  # else on the edge
-            self.require_value("value", claimed, probe, inside)
+        if (claimed := self._call("value", inside, shape=())) < math.inf:  # else on the edge
+            self._require_value("value", claimed, probe, inside)
 
     def l1_l2(self, probe: Probe) -> None:
         if (weights := self.penalty.l1_l2()) is not None:
             claimed = np.sum(weights[0] * np.abs(probe.v) + weights[1] * probe.v**2 / 2)
-            self.require_value("the penalty that l1_l2 describes", claimed, probe)
+            self._require_value("the penalty that l1_l2 describes", claimed, probe)
 
     def degree(self, probe: Probe) -> None:
         claimed = 2.0 ** (self.penalty.degree or 0) * self.oracle.value(probe.v / 2)
-        self.require_value("2^degree·Ω(beta/2)", claimed, probe)
+        self._require_value("2^degree·Ω(beta/2)", claimed, probe)
 
     def terms(self, probe: Probe) -> None:
         claimed = sum(
             evaluate(atom.expr, probe.v if matrix is None else matrix @ probe.v)
             for atom, matrix in self.penalty.terms(self.p)
         )
-        self.require_value("the sum of the terms", claimed, probe)
+        self._require_value("the sum of the terms", claimed, probe)
 
     def signs(self, probe: Probe) -> None:
         claimed = self.oracle.value(np.abs(probe.v))
-        self.require_value("restrict needs Ω(beta) = Ω(|beta|), which", claimed, probe)
+        self._require_value("restrict needs Ω(beta) = Ω(|beta|), which", claimed, probe)
 
     def prox(self, probe: Probe) -> None:
         self._require_point("prox", probe, self.oracle.prox(*probe))
@@ -74,7 +77,7 @@ class Laws:
         nearest, farther = self.oracle.prox(*probe), self.oracle.prox(probe.v, 2 * probe.step)
         r = self.oracle.value(nearest)
         room = r - self.oracle.value(farther)
-        if room > 1e-3 * self._value_scale(probe):  # near the least Ω, rounding in r is magnified
+        if room > _LEAST_ROOM * self._value_scale(probe):
             self._require_point("project", (probe.v, r), nearest)
         self._require_point("project", (nearest, r + self._value_scale(probe)), nearest)
 
@@ -84,12 +87,11 @@ class Laws:
         u = _cleaned(probe.v - z, probe.v) / probe.step
         expected = u @ z - self.oracle.value(z)
         slack = TOLERANCE * (abs(u @ z) + abs(expected)) + _NOISE * self._value_scale(probe)
-        # A subgradient may lie on the edge of the domain of Ω*, and rounding just beyond it.
-        claims = [self.call("conjugate", u * (1 - inward), shape=()) for inward in (0, 1e-8)]
+        claims = [self._call("conjugate", u * (1 - inward), shape=()) for inward in (0, _INWARD)]
         if not min(abs(claim - expected) for claim in claims) <= slack:
             raise Fault(_mismatch(_shown("conjugate", u), claims[1], expected))
         for beyond in (u * (1 + _MARGIN), probe.v / probe.step):
-            claimed = self.call("conjugate", beyond, shape=())
+            claimed = self._call("conjugate", beyond, shape=())
             for beta in (z, 1e4 * z) if claimed < math.inf else ():
                 with suppress(NotConvergedError):
                     least = beyond @ beta - self.oracle.value(beta)
@@ -103,7 +105,7 @@ class Laws:
         """The dual norm of u is the least step at which the prox of u vanishes."""
         basis = self.penalty.null_space(self.p)
         u = _cleaned(probe.v - basis @ (basis.T @ probe.v), probe.v)
-        claimed, call = self.call("dual_norm", u, shape=()), _shown("dual_norm", u)
+        claimed, call = self._call("dual_norm", u, shape=()), _shown("dual_norm", u)
         if claimed < 0 or (claimed != 0 and not u.any()):
             raise Fault(f"{call} is {written(claimed)}, which no dual norm can be there.")
         if not u.any():
@@ -176,26 +178,27 @@ class Laws:
         # Only exact zeros and ties select a face. The penalty's own prox has been checked.
         exact = np.round(z / size, 9) * size
         if self.penalty.provides("prox"):
-            exact = self.call("prox", v, step, shape=(self.p,))
+            exact = self._call("prox", v, step, shape=(self.p,))
         face = self.penalty.face(exact.copy())
         jacobian = face.prox_jacobian(step)
-        stray = jacobian.apply(lambda values: values, 1.0, v - z - step * face.gradient)
-        if not np.abs(stray).max() <= TOLERANCE * size:
+        mismatch = jacobian.apply(lambda values: values, 1.0, v - z - step * face.gradient)
+        if not np.abs(mismatch).max() <= TOLERANCE * size:
             raise Fault(
                 f"{_shown('face', exact)} has the gradient {written(face.gradient)}, which differs "
                 f"along the face from the expression's subgradient {written((v - z) / step)}."
             )
-        direction, h = np.sin(np.arange(1.0, self.p + 1) ** 2), 1e-4 * size
+        direction, h = np.sin(np.arange(1.0, self.p + 1) ** 2), _DIFFERENCE * size
         ahead, behind = ((self.oracle.prox(v + d * direction, step) - z) / d for d in (h, -h))
         claimed = jacobian.apply(lambda values: values, 1.0, direction)
-        if not np.abs(claimed - (ahead + behind) / 2).max() <= 1e-4 + np.abs(ahead - behind).max():
+        allowed = _DIFFERENCE + np.abs(ahead - behind).max()
+        if not np.abs(claimed - (ahead + behind) / 2).max() <= allowed:
             raise Fault(
                 f"{_shown('face', exact)} has the wrong curvature or pins the wrong coordinates. "
                 f"By it {_shown('prox', v, step)} moves by {written(claimed)} as v moves by "
                 f"{written(direction)}, but by the expression it moves by {written(ahead)}."
             )
 
-    def call(self, method: str, point: Array, *rest: Values, shape: tuple[int, ...]) -> Any:
+    def _call(self, method: str, point: Array, *rest: Values, shape: tuple[int, ...]) -> Any:
         """Call a method on a copy, and require an answer of the right shape without NaN."""
         argument = point.copy()
         try:
@@ -214,17 +217,17 @@ class Laws:
                 return answer if shape else float(answer)
         raise Fault(f"{_shown(method, point, *rest)} {complaint}")
 
-    def require_value(
+    def _require_value(
         self, what: str, claimed: float, probe: Probe, beta: Array | None = None
     ) -> None:
         beta = probe.v if beta is None else beta
         expected = self.oracle.value(beta)
-        floor = _NOISE * self._value_scale(probe)
-        if not math.isclose(claimed, expected, rel_tol=TOLERANCE / 10, abs_tol=floor):
+        noise = _NOISE * self._value_scale(probe)
+        if not math.isclose(claimed, expected, rel_tol=TOLERANCE / 10, abs_tol=noise):
             raise Fault(_mismatch(f"{what} at beta = {written(beta)}", claimed, expected))
 
     def _require_point(self, method: str, arguments: tuple[Any, ...], expected: Array) -> None:
-        claimed = self.call(method, *arguments, shape=(self.p,))
+        claimed = self._call(method, *arguments, shape=(self.p,))
         size = max(np.abs(arguments[0]).max(), np.abs(expected).max())
         errors = np.abs(claimed - expected)
         if not errors.max() <= TOLERANCE * size + _NOISE:
@@ -232,8 +235,8 @@ class Laws:
             raise Fault(f"{message} Entry {errors.argmax()} is off by {errors.max():.2g}.")
 
     def _is_constant(self, direction: Array, probe: Probe) -> bool:
-        beta, reach = self.oracle.prox(*probe), np.abs(probe.v).max() or 1.0
-        values = [self.oracle.value(beta + t * reach * direction) for t in (0, 100, -100)]
+        beta, size = self.oracle.prox(*probe), np.abs(probe.v).max() or 1.0
+        values = [self.oracle.value(beta + t * size * direction) for t in (0, 100, -100)]
         slack = TOLERANCE * self._value_scale(probe) + _NOISE * abs(values[0])
         return max(values) - min(values) <= slack
 

@@ -5,14 +5,17 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from penopt.base.arrays import Array, side_by_side, times
 from penopt.base.errors import InputError
+from penopt.designs.standardizing import standardized
 from penopt.model.records import Form
 from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
 from penopt.problem import Problem
+from penopt.results.fit import Fit
 
 
 class Neighbour(NamedTuple):
@@ -24,6 +27,10 @@ class Neighbour(NamedTuple):
     coef: Array
     intercept: float
 
+    def optimum(self) -> Fit:
+        strength: dict[str, Any] = {self.form.kind: self.form.value}
+        return self.problem.solve(**strength)
+
 
 def neighbours(meant: Neighbour) -> Iterator[Neighbour]:
     for family in (_strengths, _intercepts, _scalings, _objectives):
@@ -33,16 +40,18 @@ def neighbours(meant: Neighbour) -> Iterator[Neighbour]:
 
 def _strengths(meant: Neighbour) -> Iterator[Neighbour]:
     (kind, value), n = meant.form, _rows(meant.problem)
-    counts = [("n", float(n))]
-    if (weights := meant.problem.data.weights) is not None and n == len(weights):
-        counts.append(("Σw", float(weights.sum())))
-    factors = [("2", 2.0)]
-    for name, total in counts:
-        factors += [(name, total), (f"2{name}", 2 * total), (f"({name}/2)", total / 2)]
-    for name, factor in factors if kind != "r" else factors[:1]:
-        size = name if name == "2" else f"{name.strip('()')} = {factor:g}"
-        divided = f"{kind}/({name})" if name[0] == "2" and name != "2" else f"{kind}/{name}"
-        for formula, other in ((f"{name}·{kind}", value * factor), (divided, value / factor)):
+    totals = {} if kind == "r" else {"n": float(n)}
+    weights = meant.problem.data.weights
+    if totals and weights is not None and n == len(weights):
+        totals["Σw"] = float(weights.sum())
+    factors = {"2": 2.0}
+    for name, total in totals.items():
+        factors |= {name: total, f"2{name}": 2 * total, f"{name}/2": total / 2}
+    for name, factor in factors.items():
+        size = name if name == "2" else f"{name} = {factor:g}"
+        divisor = name if name in ("2", *totals) else f"({name})"
+        formulas = {f"{name}·{kind}": value * factor, f"{kind}/{divisor}": value / factor}
+        for formula, other in formulas.items():
             cause = (
                 f"{kind} is off by a factor of {size}. The answer is optimal at {formula} = "
                 f"{other:.8g}, so the solver scales its loss or its penalty differently."
@@ -72,7 +81,7 @@ def _intercepts(meant: Neighbour) -> Iterator[Neighbour]:
     yield _with_best_intercept(meant._replace(cause=cause))
     if problem.constraints:
         return
-    scale = _deviations(problem) if problem.standardize else np.ones(data.p)
+    scale = _scale(problem) if problem.standardize else np.ones(data.p)
     X = side_by_side([times(data.X, 1 / scale), np.ones((data.n, 1))])
     for penalty in _covering_one_more(problem.penalty, data.p):
         with suppress(InputError):
@@ -92,12 +101,10 @@ def _scalings(meant: Neighbour) -> Iterator[Neighbour]:
     )
     flipped = _changed(problem, standardize=not problem.standardize)
     yield meant._replace(cause=cause, problem=flipped)
-    deviations = _deviations(problem)
+    deviations = _scale(problem)
     cause = "the columns were standardized, and the coefficients were left on that scale."
-    standardized = problem if problem.standardize else flipped
-    yield _with_best_intercept(
-        Neighbour(cause, standardized, meant.form, meant.coef / deviations, 0)
-    )
+    scaled = problem if problem.standardize else flipped
+    yield _with_best_intercept(Neighbour(cause, scaled, meant.form, meant.coef / deviations, 0))
     if problem.constraints or n == 1:
         return
     for how, factor in (("with the divisor n − 1", n / (n - 1)), ("to unit length", n)):
@@ -134,26 +141,26 @@ def _covering_one_more(penalty: Penalty, p: int) -> Iterator[Penalty]:
             yield ElasticNet(penalty.alpha, np.append(penalty.weights, 1.0))
         return
     last = np.eye(1, p + 1, p)[0]
-    from scipy import sparse
-
     for extra in (Lasso(last), Ridge(last)):
         yield Composed(penalty, sparse.eye_array(p, p + 1, format="csr")) + extra
 
 
 def _with_best_intercept(neighbour: Neighbour) -> Neighbour:
-    form = neighbour.form
-    fit = neighbour.problem.solve(**{form.kind: form.value})
-    if not neighbour.problem.intercept:
-        return neighbour._replace(intercept=0.0)
-    data = neighbour.problem.data
+    """Choose the intercept, if there is one, that gives the optimum's mean prediction."""
+    fit, data = neighbour.optimum(), neighbour.problem.data
     offset = np.average(data.X @ (fit.coef - neighbour.coef), weights=data.weights)
-    return neighbour._replace(intercept=fit.intercept + float(offset))
+    return neighbour._replace(intercept=fit.intercept + float(offset) * neighbour.problem.intercept)
 
 
-def _deviations(problem: Problem) -> Array:
-    scale = _changed(problem, standardize=True).coordinates.scale
-    assert scale is not None
-    return scale
+def column_deviations(problem: Problem) -> Array:
+    data = problem.data
+    shares = 1 / data.n if data.weights is None else data.weights / data.weights.sum()
+    return standardized(data.X, shares, centred=True)[1]
+
+
+def _scale(problem: Problem) -> Array:
+    deviations = column_deviations(problem)
+    return np.where(deviations > 0, deviations, 1.0)
 
 
 def _rows(problem: Problem) -> int:

@@ -10,16 +10,18 @@ from penopt.base.arrays import Array
 from penopt.base.errors import InputError, PenoptError
 from penopt.base.run import DEFAULT_TOLERANCE
 from penopt.base.tables import text_table
-from penopt.base.validation import finite_vector
+from penopt.base.validation import finite_vector, real_array
 from penopt.certify.certificate import Certificate
 from penopt.model.records import Form
 from penopt.problem import Problem
 from penopt.results.fit import Fit, labels
-from penopt.testing.neighbours import Neighbour, neighbours
+from penopt.testing.neighbours import Neighbour, column_deviations, neighbours
 
 # A solver with the wrong convention has seldom converged fully either. So a neighbouring problem
-# explains an answer that is this near its optimum, and this many times nearer than to the true one.
+# explains an answer whose gap there is this small, and this many times smaller than the stated one.
 _NEAR, _NEARER = 1e-5, 1e3
+_ROUNDING_GAP = 1e-13  # neighbours within it tie, and the first is named
+_SHOWN = 5
 
 
 def assert_optimal(
@@ -61,15 +63,17 @@ def assert_optimal(
     certificate = certified(answer, tol)
     if certificate.ok:
         return certificate
-    best = problem.solve(**{form.kind: form.value})
     raise AssertionError(
         f"At {form} the answer is {certificate} (tol = {tol:g}).\n"
         f"Likely cause: {likely_cause(answer, certificate)}\n"
-        f"{_worst_coordinates(answer, best)}"
+        f"{_worst_coordinates(answer)}"
     )
 
 
 def read_answer(problem: Problem, coef: Any, intercept: Any) -> tuple[Array, float]:
+    coef = real_array(coef, "coef")
+    if coef.shape == (1, problem.data.p):  # as a classifier of two classes has it
+        coef = coef[0]
     coef = finite_vector(coef, "coef", problem.data.p, "column of X")
     return coef, float(finite_vector(np.ravel(intercept), "intercept", 1, "problem")[0])
 
@@ -81,16 +85,16 @@ def certified(answer: Neighbour, tol: float = DEFAULT_TOLERANCE) -> Certificate:
 
 def likely_cause(answer: Neighbour, certificate: Certificate) -> str:
     """Name the neighbouring problem that a failed answer solves, if there is one."""
-    limit, matches = min(_NEAR, _distance(certificate) / _NEARER), []
+    limit, matches = min(_NEAR, _gap(certificate) / _NEARER), []
     with suppress(PenoptError):
+        best = answer.optimum()
         for neighbour in neighbours(answer):
             with suppress(PenoptError):  # a neighbour without a solution explains nothing
-                if (distance := _distance(certified(neighbour))) <= limit:
-                    matches.append((max(distance, 1e-13), neighbour))
+                gap = _gap(certified(neighbour))
+                if gap <= limit and _explains(neighbour, answer, best):
+                    matches.append((max(gap, _ROUNDING_GAP), neighbour.cause))
     if matches:
-        nearest = min(matches, key=lambda match: match[0])[1]
-        if answer.coef.any() or nearest.form == answer.form:
-            return nearest.cause
+        return min(matches, key=lambda match: match[0])[1]
     if not answer.coef.any():
         return (
             "the solve has not converged, or its penalty is far too strong. Every coefficient is "
@@ -101,19 +105,37 @@ def likely_cause(answer: Neighbour, certificate: Certificate) -> str:
     return "the solve has not converged. The answer solves no neighbouring problem either."
 
 
-def _distance(certificate: Certificate) -> float:
+def _explains(neighbour: Neighbour, answer: Neighbour, best: Fit) -> bool:
+    """Compare predictions: a gap is relative, so a neighbour with a vast objective excuses all."""
+    other = neighbour.optimum()
+    there = _moments(neighbour, neighbour.coef - other.coef, neighbour.intercept - other.intercept)
+    here = _moments(answer, answer.coef - best.coef, answer.intercept - best.intercept)
+    # A solver that has hardly left 0 is near the optimum of every far stronger penalty.
+    moved = _NEARER * there[1] < _moments(neighbour, neighbour.coef, 0.0)[1]
+    return _NEARER * sum(there) <= sum(here) and (moved or not best.coef.any())
+
+
+def _moments(answer: Neighbour, coef: Array, intercept: float) -> tuple[float, float]:
+    """Return the squared mean and the variance of some predictions on an answer's rows."""
+    data = answer.problem.data
+    eta = data.X @ coef + intercept
+    with np.errstate(over="ignore"):
+        mean = np.average(eta, weights=data.weights)
+        return float(mean**2), float(np.average((eta - mean) ** 2, weights=data.weights))
+
+
+def _gap(certificate: Certificate) -> float:
     """Combine the measures on the scale of the gap, which is quadratic in the KKT residual."""
     measures = np.array([certificate.gap, certificate.kkt**2, certificate.infeasibility])
     return math.inf if np.isnan(measures).any() else float(measures.max())
 
 
-def _worst_coordinates(answer: Neighbour, best: Fit) -> str:
+def _worst_coordinates(answer: Neighbour) -> str:
     """List the coefficients whose errors move the predictions most."""
-    problem, errors = answer.problem, np.abs(answer.coef - best.coef)
-    scale = problem.coordinates.scale
-    effects = errors * problem.model.spreads * (1.0 if scale is None else scale)
+    problem, best = answer.problem, answer.optimum()
+    errors = np.abs(answer.coef - best.coef)
     names = labels(problem.feature_names, len(errors))
-    worst = np.argsort(-effects)[:5]
+    worst = np.lexsort((-errors, -errors * column_deviations(problem)))[:_SHOWN]
     entries = [(names[j], answer.coef[j], best.coef[j]) for j in worst if errors[j]]
     if answer.intercept != best.intercept:
         entries.append(("intercept", answer.intercept, best.intercept))

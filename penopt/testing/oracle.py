@@ -11,6 +11,8 @@ from penopt.base.arrays import Array, Values
 from penopt.base.errors import NotConvergedError
 from penopt.expressions.programs import ConeProgram, evaluate
 
+_FLAT = 1e-9  # a relative change in Ω that may be the noise of a conic solve
+
 
 class Probe(NamedTuple):
     """The arguments of one prox."""
@@ -72,7 +74,7 @@ def natural_step(value: Callable[[Array], float], v: Array) -> float:
         values = np.zeros(1)
     values = values[np.isfinite(values)]
     rise = float(np.ptp(values)) if values.size else 0.0
-    step = float(v @ v) / rise if rise > 1e-9 * np.abs(values).max(initial=0) else math.sqrt(v @ v)
+    step = float(v @ v) / rise if rise > _FLAT * np.abs(values).max(initial=0) else math.sqrt(v @ v)
     return float(f"{step:.1g}") or 1.0
 
 

@@ -17,6 +17,7 @@ _METHODS = (
     "value", "l1_l2", "prox", "blocks", "project", "null_space", "conjugate", "dual_norm", "face",
 )  # fmt: skip
 _SHRINK_ATTEMPTS = 40
+_FEW_PROBES, _COSTLY_PROBES = 6, 10  # for laws of values alone, and for those of many solves
 
 
 def check_penalty(penalty: Penalty, p: int, *, seed: int = 0) -> tuple[str, ...]:
@@ -62,19 +63,20 @@ def check_penalty(penalty: Penalty, p: int, *, seed: int = 0) -> tuple[str, ...]
 def _check(penalty: Penalty, p: int, rng: np.random.Generator) -> Iterator[str]:
     laws = Laws(penalty, Oracle(penalty.expr, p))
     probes = laws.oracle.probes(rng, rounds=4)
+    few = probes[:_FEW_PROBES]
     yield from _check_methods(laws, probes)
     if penalty.degree is not None:
-        _enforce(laws, "degree", probes[:6])
+        _enforce(laws, "degree", few)
         yield "degree"
     if penalty.provides("restrict"):
-        _enforce(laws, "signs", probes[:6])
+        _enforce(laws, "signs", few)
         index = np.sort(rng.permutation(p)[: (p + 1) // 2])
         padding = np.eye(p)[:, index]
         oracle = Oracle(lambda beta: penalty.expr(padding @ beta), len(index))
         _check_part(f"restrict({index.tolist()})", penalty.restrict(index), oracle, rng)
         yield "restrict"
     if penalty.provides("terms"):
-        _enforce(laws, "terms", probes[:6])
+        _enforce(laws, "terms", few)
         for atom, matrix in penalty.terms(p):
             if atom is not penalty:
                 oracle = Oracle(atom.expr, p if matrix is None else matrix.shape[0])
@@ -87,7 +89,9 @@ def _check_methods(laws: Laws, probes: list[Probe]) -> list[str]:
     if "prox" not in methods and "blocks" in methods:
         methods.remove("blocks")
     for method in methods:
-        _enforce(laws, method, probes[:10] if method in ("dual_norm", "face") else probes)
+        _enforce(
+            laws, method, probes[:_COSTLY_PROBES] if method in ("dual_norm", "face") else probes
+        )
         if method == "prox":  # a tiny weight shows only at a long step, a huge one at a short step
             v, step = probes[1]
             _enforce(laws, method, [Probe(v, step * factor) for factor in (1e-2, 1, 1e2, 1e4)])

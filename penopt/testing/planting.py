@@ -14,6 +14,8 @@ from penopt.testing.cases import Case
 from penopt.testing.oracle import natural_step
 
 LARGEST_ENTRIES = 50_000_000
+_CONIC_NOISE = 1e-9  # what a prox from an expression leaves in place of 0
+_STEP_SHARES = 0.3 ** np.arange(1, 9)  # ever shorter steps, until the support survives the prox
 
 
 def planted(
@@ -110,13 +112,13 @@ def _subgradient_pair(
     """Return β = prox(v) and the subgradient (v − β)/step, with v such that β has the support."""
     signs, sizes = rng.choice([-1.0, 1.0], len(chosen)), rng.uniform(2, 3, len(chosen))
     natural = natural_step(penalty.value, np.where(chosen | ~chosen.any(), sizes, 0.0))
-    floor = 0.0 if penalty.provides("prox") else 1e-9
+    noise = 0.0 if penalty.provides("prox") else _CONIC_NOISE
 
     def shrunk(v: Array, step: float) -> tuple[Array, Array]:
         coef = np.asarray(penalty.prox(v.copy(), step), dtype=float)
-        return coef, np.abs(coef) > floor
+        return coef, np.abs(coef) > noise
 
-    for step in natural * 0.3 ** np.arange(1, 9):
+    for step in natural * _STEP_SHARES:
         # Small entries off the support keep the subgradient from being zero there.
         v = np.where(chosen, signs * sizes, rng.uniform(-1, 1, len(chosen)) * step / natural)
         coef, active = shrunk(v, step)

@@ -19,6 +19,8 @@ from penopt.testing.cases import Case, hard_cases
 from penopt.testing.neighbours import Neighbour
 from penopt.testing.optimality import certified, likely_cause, read_answer
 
+_NOTE_WIDTH = 90
+
 
 class Score(NamedTuple):
     """How a solver did on one case.
@@ -66,7 +68,12 @@ class Scorecard(Displayed):
 
     def __repr__(self) -> str:
         rows = [
-            [case, verdict, "" if math.isnan(gap) else f"{gap:.1e}", note.partition(". ")[0][:90]]
+            [
+                case,
+                verdict,
+                "" if math.isnan(gap) else f"{gap:.1e}",
+                note.partition(". ")[0][:_NOTE_WIDTH],
+            ]
             for case, verdict, gap, _, note in self.scores
         ]
         silent = sum(score.verdict == "wrong" for score in self.scores)
