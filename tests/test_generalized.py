@@ -93,7 +93,8 @@ def test_the_limit_itself_has_a_minimum_only_if_the_l1_term_holds_the_flat_direc
     limit = alpha_max(X, 1)
     assert limit == pytest.approx(3, rel=1e-15)
     fit = generalized_regression(X, X @ [3, 1.499], 1, limit)
-    assert fit.coef == pytest.approx([3.5, 0], abs=1e-12) and fit.is_global
+    assert fit.coef == pytest.approx([3.5, 0], abs=1e-12)
+    assert fit.lower_bound == -np.inf and not fit.is_global  # the next float has no minimum
     with pytest.raises(po.UnboundedError, match="the limit itself"):
         generalized_regression(X, X @ [3, 1.501], 1, limit)
 
@@ -275,6 +276,46 @@ def test_sparse_shifted_and_named_data_give_the_same_fit(alpha):
     assert list(same.to_frame().index) == list("abcde")
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("alpha", [-2, 0.5, 1.5])
+def test_standardizing_penalizes_the_scaled_coefficients(alpha, intercept):
+    X, y = draw(16, p=4)
+    scaled, raw = X / X.std(axis=0), X * [1e6, 1, 1e-5, 30]
+    data = centred(scaled, y) if intercept else (scaled, y)
+    truth, options = (
+        over_all_faces(*data, 0.2, alpha),
+        {"intercept": intercept, "standardize": True},
+    )
+    padded = np.column_stack([raw, np.full(20, 7.0 * intercept)])
+    for matrix in (raw, padded, sparse.csr_array(padded)):
+        fit = generalized_regression(matrix, y, 0.2, alpha, **options)
+        coef = fit.coef[:4] * raw.std(axis=0)
+        assert objective(scaled, y, 0.2, alpha, coef, fit.intercept) == pytest.approx(truth, 1e-10)
+        assert fit.objective == pytest.approx(truth, 1e-10) and not fit.coef[4:].any()
+        assert fit.is_global and fit.cross_check().ok
+        assert fit.profile(alpha).coef[0] == pytest.approx(fit.coef)
+    assert alpha_max(raw, 0.2, **options) == pytest.approx(star(data[0], 0.2))
+
+
+def test_each_fold_learns_its_own_scale():
+    X, y = draw(17, 30, 3)
+    X[:20, 2] = 0  # constant on the training rows
+    train, test = np.arange(20), np.arange(20, 30)
+    fit = generalized_regression(X, y, 0.2, -1, standardize=True, select="cv", cv=[(train, test)])
+    scaled = X[:, :2] / X[train, :2].std(axis=0)
+    part = generalized_regression(scaled[train], y[train], 0.2, -1)
+    assert fit.validation.mse == pytest.approx(np.mean((y[test] - part.predict(scaled[test])) ** 2))
+
+
+def test_a_minimum_that_fits_worse_than_the_intercept_says_so():
+    X, y = draw(18, 100)
+    returns = generalized_regression(0.05 * X, 0.01 * y, 1, (-20, 1))
+    assert returns.is_global and returns.null_mse == pytest.approx(np.var(0.01 * y))
+    assert returns.worse_than_null and "worse than the intercept alone" in repr(returns)
+    for lam in (0.1, 1e3):
+        assert "worse" not in repr(generalized_regression(X, y, lam, 1))
+
+
 @pytest.mark.parametrize(
     "arguments, cause",
     [
@@ -284,6 +325,7 @@ def test_sparse_shifted_and_named_data_give_the_same_fit(alpha):
         ({"alpha": (1, 0)}, "low <= high"),
         ({"alpha": (0, np.nan)}, "low <= high"),
         ({"alpha": (0, 0.5, 1)}, "one number or a range"),
+        ({"X": np.ones((20, 2)), "standardize": True}, "constant column"),
         ({"select": "aic"}, "'objective' or 'cv'"),
         ({"solver": "simplex", "alpha": -1}, "Unknown solver"),
         ({"X": np.ones((20, 5001)), "alpha": -1}, "at most 5,000 columns"),

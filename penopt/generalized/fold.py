@@ -15,6 +15,9 @@ from penopt.problem import Problem
 
 # Stands in for the zero curvature at α*. It moves the objective by no more than rounding does.
 _LEAST_CURVATURE = 256 * EPS
+_FALLING = 1e-10  # a relative slope along a flat direction that is more than rounding
+_NEWTON_STEPS = 3
+_SETTLED = 1e-13  # a relative gap that further steps need not improve
 
 
 class Fold:
@@ -25,18 +28,20 @@ class Fold:
         if objective.inverse is None or alpha > limit:
             raise objective.unbounded(lam, f"alpha = {alpha:.10g}")
         self._objective, self._lam, self._alpha = objective, lam, alpha
-        left, singular, right = objective.inverse
+        inverse, singular, right = objective.inverse
         share = 1.0 if alpha == limit else 0.5 * lam * (alpha - 1) * singular[0] ** 2
         curvatures = 1 - share * (singular / singular[0]) ** 2
         roots = np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE))
         folded = right @ objective.triangle[:p]
         self._design, self._response = roots[:, None] * folded[:, :p], folded[:, p] / roots
-        self._inverse = left * (singular / roots)
+        self._inverse, self._least_root = inverse @ right.T / roots, roots[0]
+        condition = objective.design.root_mean_squares @ np.linalg.norm(inverse, axis=1)
+        self._hessian_error = 2 * objective.backward_error * condition / roots[0] ** 2  # relative
         # Along a flat direction d the objective is linear: it falls if 2|zᵀRd| > λα‖d‖₁.
         self._flat = curvatures < _LEAST_CURVATURE
-        if self._flat.any():
-            held = lam * alpha * np.abs(self._inverse).sum(axis=0)
-            self._require_bounded((2 * np.abs(self._response) > held * (1 + 1e-10))[self._flat])
+        self.at_limit = bool(self._flat.any())
+        held = lam * alpha * np.abs(self._inverse).sum(axis=0)
+        self._require_bounded((2 * np.abs(self._response) > held * (1 + _FALLING))[self._flat])
 
     def problem(self) -> Problem:
         """Return the lasso, to be solved at lam = λα/2."""
@@ -49,29 +54,38 @@ class Fold:
         Folding inflates the lasso's objective near α*, so its own relative gap says too little.
         Any subgradient g gives the bound ¼·gᵀH⁻¹g.
         """
-        edge, used = self._lam * self._alpha, coef != 0
-        aim = np.zeros(len(coef))
-        for attempt in range(5):
-            _, slope, _, tolerance = self._objective.measure(coef, self._lam, self._alpha)
-            if attempt:
-                # A zero's subgradient is free within ±λα. The Newton step shows the best choice.
-                basis, upper = np.linalg.qr(self._design[:, used])
-                whitened = np.linalg.solve(upper.T, slope[used])
-                aim = (basis @ whitened) @ self._design
-            subgradient = np.where(used, slope, np.clip(aim, slope - edge, slope + edge))
-            gap = float(np.sum((subgradient @ self._inverse) ** 2) / 4)
-            if gap <= 1e-4 * tolerance or attempt == 4:
+        threshold, used = self._lam * self._alpha, coef != 0
+        basis, upper = np.linalg.qr(self._design[:, used])
+        for step in range(_NEWTON_STEPS + 1):
+            measure = self._objective.measure(coef, self._lam, self._alpha)
+            gradient = measure.gradient
+            # A zero's subgradient is free within ±λα. The Newton step shows the best choice.
+            whitened = np.linalg.solve(upper.T, gradient[used])
+            free = np.clip(
+                basis @ whitened @ self._design, gradient - threshold, gradient + threshold
+            )
+            norm = float(np.linalg.norm(np.where(used, gradient, free) @ self._inverse))
+            moved = coef.copy()
+            moved[used] -= np.linalg.solve(upper, whitened) / 2
+            settled = norm**2 / 4 <= _SETTLED * measure.size or step == _NEWTON_STEPS
+            if settled or np.any(np.sign(moved) != np.sign(coef)):
                 break
-            if attempt:
-                moved = coef.copy()
-                moved[used] -= np.linalg.solve(upper, whitened) / 2
-                if np.any(np.sign(moved) != np.sign(coef)):
-                    break
-                coef = moved
-        if self._flat.any():  # a mix of several flat directions may fall though none does alone
-            pull = math.sqrt(_LEAST_CURVATURE) * np.abs(self._design[self._flat] @ coef)
-            self._require_bounded(pull > 1e-10 * math.sqrt(self._objective.null_loss))
-        return coef, gap
+            coef = moved
+        # A mix of several flat directions may fall though none does alone.
+        slopes = math.sqrt(_LEAST_CURVATURE) * np.abs(self._design[self._flat] @ coef)
+        self._require_bounded(slopes > _FALLING * math.sqrt(self._objective.null_loss))
+        if self.at_limit or self._hessian_error >= 1:
+            return coef, math.inf  # rounding cannot tell this α from one with no minimum
+        norm += self._gradient_error(coef, measure.mse)
+        return coef, float(norm**2 / (4 * (1 - self._hessian_error)))
+
+    def _gradient_error(self, coef: Array, mse: float) -> float:
+        """Bound the rounding of the gradient, in the norm of H⁻¹."""
+        objective, sizes = self._objective, np.abs(coef)
+        lengths = objective.design.root_mean_squares
+        terms = 2 * lengths * math.sqrt(mse) + self._lam * ((self._alpha - 1) * sizes + self._alpha)
+        of_sums = objective.backward_error * terms @ np.linalg.norm(self._inverse, axis=1)
+        return float(of_sums + 2 * objective.residual_error(sizes @ lengths) / self._least_root)
 
     def _require_bounded(self, falling: Array) -> None:
         if falling.any():

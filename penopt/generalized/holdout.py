@@ -14,7 +14,7 @@ from penopt.generalized.objective import Objective
 from penopt.model.data import Data
 
 # Coefficients can grow without limit as α nears α*, so the search stops this far from 1 to α*.
-_REACH = 0.95
+_SHARE_OF_LIMIT = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def validate(
     data = whole.data
 
     def training(rows: Array) -> Objective:
-        return Objective(Data(data.X[rows], data.y[rows]), whole.intercept)
+        return Objective(Data(data.X[rows], data.y[rows]), whole.intercept, whole.standardize)
 
     low, high = alphas
     tightest = whole
@@ -77,7 +77,7 @@ def validate(
             candidates.append((lam, nearest_ridge(low, high)))
         elif low <= 1 or low < limit:
             start = max(low, 1.0)
-            top = high if high < limit else min(high, start + _REACH * (limit - start))
+            top = high if high < limit else min(high, start + _SHARE_OF_LIMIT * (limit - start))
             candidates += [(lam, alpha) for alpha in alpha_grid(low, top, size).tolist()]
     if not candidates:
         where = "" if tightest is whole else " on a training fold"
@@ -89,8 +89,8 @@ def validate(
         if j == 0:
             fold, held_out = training(splits[k][0]), splits[k][1]
             X, y = data.X[held_out], data.y[held_out]
-        coef = minimize(fold, *candidates[j], solver, prove=False).coef
-        errors[k, j] = np.mean((y - fold.intercept_for(coef) - X @ coef) ** 2)
+        coef, intercept = fold.to_data(minimize(fold, *candidates[j], solver, prove=False).coef)
+        errors[k, j] = np.mean((y - intercept - X @ coef) ** 2)
     spread = errors.std(axis=0, ddof=1) if len(splits) > 1 else np.full(len(candidates), np.nan)
     lam_values, alpha_values = np.array(candidates).T
     return Validation(

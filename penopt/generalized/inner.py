@@ -8,19 +8,25 @@
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from penopt.base.arrays import Array
+from penopt.base.arrays import EPS, Array
 from penopt.base.errors import NotConvergedError
 from penopt.generalized import signs
 from penopt.generalized.fold import Fold
-from penopt.generalized.objective import Objective, penalty_value, triangular_factor
+from penopt.generalized.objective import Objective, triangular_factor
 from penopt.penalties import ElasticNet, Ridge
 from penopt.problem import Problem
+from penopt.results.fit import Fit
 
 _LARGEST_KKT = 1e-8
+# Shares of the size of the objective's terms: the gap that counts as none, and the most that
+# rounding may add to it.
+_PROVED_GAP, _LARGEST_GAP = 1e-9, 1e-6
+_LARGEST_FACTOR_ERROR = 0.1  # relative; beyond it a factorization proves nothing
 
 
 class Minimum(NamedTuple):
@@ -39,11 +45,16 @@ class Minimum(NamedTuple):
 
 
 class Convex(NamedTuple):
-    """A problem whose solution at ``lam``, plus ``offset``, is β."""
+    """A problem whose solution at ``lam``, times ``scale`` plus ``offset``, is the minimizer."""
 
     problem: Problem
     lam: float
+    scale: Any = 1.0
     offset: Any = 0.0
+
+    def solve(self, solver: str) -> tuple[Array, Fit]:
+        fit = self.problem.solve(lam=self.lam, solver=solver)
+        return fit.coef * self.scale + self.offset, fit
 
 
 def minimize(
@@ -58,64 +69,75 @@ def minimize(
 
     ``cutoff`` is a value reached elsewhere: a search that cannot beat it may stop early.
     """
-    if alpha > 1 and lam > 0:
+    searched, at_limit = alpha < 0 and lam > 0, False
+    if searched:
+        coef, bound, error = _best_pattern(objective, lam, alpha, cutoff, prove)
+        route = "sign search"
+        if solver != "auto":
+            coef, fit = convex_problem(objective, lam, alpha, coef).solve(solver)
+            route += f" + {fit.solver}"
+    elif alpha > 1 and lam > 0:
         fold = Fold(objective, lam, alpha)
         fit = fold.problem().solve(lam=lam * alpha / 2, solver=solver)
-        (coef, gap), route = fold.finish(fit.coef), fit.solver
-    elif alpha >= 0 or lam == 0:
-        inner = convex_problem(objective, lam, alpha, None)
-        fit = inner.problem.solve(lam=inner.lam, solver=solver)
-        coef, gap, route = fit.coef, fit.gap * (2 * fit.loss + lam * fit.r), fit.solver
+        (coef, error), route, at_limit = fold.finish(fit.coef), fit.solver, fold.at_limit
     else:
-        (coef, gap), route = _best_pattern(objective, lam, alpha, cutoff, prove), "sign search"
-        if solver != "auto":
-            inner = convex_problem(objective, lam, alpha, coef)
-            fit = inner.problem.solve(lam=inner.lam, solver=solver)
-            coef, route = fit.coef + inner.offset, f"{route} + {fit.solver}"
+        coef, fit = convex_problem(objective, lam, alpha, None).solve(solver)
+        error = fit.gap * max(2 * fit.loss + lam * fit.r, EPS * objective.null_loss)
+        route = fit.solver
 
-    mse, _, kkt, tolerance = objective.measure(coef, lam, alpha)
-    radius = penalty_value(coef, alpha)
-    if not (kkt <= _LARGEST_KKT and (gap <= tolerance or (alpha < 0 and math.isfinite(gap)))):
+    mse, r, _, kkt, size, rounding = objective.measure(coef, lam, alpha)
+    value, error = mse + lam * r, error + rounding
+    returnable = at_limit or error <= _LARGEST_GAP * size or (searched and error < math.inf)
+    if not (kkt <= _LARGEST_KKT and returnable):
         raise NotConvergedError(
             f"No certified answer at alpha = {alpha:.10g}, lam = {lam:.10g}: the KKT residual is "
-            f"{kkt:.1e} and the objective may be {gap:.1e} too high. Drop nearly dependent "
-            "columns, or keep alpha further from its upper limit."
+            f"{kkt:.1e} and the objective may be {error:.1e} too high. Drop nearly dependent "
+            "columns, raise lam, or keep alpha further from its upper limit."
         )
-    value = mse + lam * radius
-    return Minimum(alpha, lam, coef, value, value - gap, mse, radius, kkt, tolerance, route)
+    bound = (min(bound, value) if searched else value) - error
+    tolerance = _PROVED_GAP * size + min(2 * error, _LARGEST_GAP * size)
+    return Minimum(alpha, lam, coef, value, bound, mse, r, kkt, tolerance, route)
 
 
 def convex_problem(objective: Objective, lam: float, alpha: float, coef: Array | None) -> Convex:
     """State the inner problem; for α < 0, that of the sign pattern of ``coef``."""
-    data, intercept = objective.data, objective.intercept
-    if lam == 0:
-        return Convex(Problem(data.X, data.y, Ridge(), intercept=intercept), 0.0)
-    if alpha > 1:
+    if alpha > 1 and lam > 0:
         return Convex(Fold(objective, lam, alpha).problem(), lam * alpha / 2)
+    X, y, scale = objective.data.X, objective.data.y, objective.scale
+    build = partial(Problem, X, intercept=objective.intercept, standardize=objective.standardize)
+    if lam == 0:
+        return Convex(build(y, Ridge()), 0.0, scale)
     if alpha >= 0:  # Problem's loss is RSS/(2n), half of Kinlay's
-        return Convex(Problem(data.X, data.y, ElasticNet(alpha), intercept=intercept), lam / 2)
+        return Convex(build(y, ElasticNet(alpha)), lam / 2, scale)
     # ½(1 − α)β² + α·s·β = ½(1 − α)(β − centre)² + constant
     assert coef is not None
     centre = np.sign(coef) * (alpha / (alpha - 1))
     shifted = objective.y - objective.design.predict(centre)
-    return Convex(
-        Problem(data.X, shifted, Ridge(), intercept=intercept), lam * (1 - alpha) / 2, centre
-    )
+    return Convex(build(shifted, Ridge()), lam * (1 - alpha) / 2, scale, centre)
 
 
 def _best_pattern(
     objective: Objective, lam: float, alpha: float, cutoff: float, prove: bool
-) -> tuple[Array, float]:
-    """Return the best β for α < 0, and by how much the true minimum may lie below its value.
+) -> tuple[Array, float, float]:
+    """Return the best β for α < 0, a bound below the minimum, and that bound's rounding error.
 
     With H = XᵀX/n + ½λ(1 − α)·I, κ = −λα/2 and the ridge solution b, the pattern s gives
     β = b + κH⁻¹s, and lowers the ridge objective by κ·(κ·sᵀH⁻¹s + 2bᵀs).
     """
-    p, pull, data = objective.data.p, -lam * alpha / 2, objective.triangle
+    p, kappa = objective.data.p, -lam * alpha / 2
     ridge_rows = math.sqrt(lam * (1 - alpha) / 2) * np.eye(p, p + 1)
-    factor = triangular_factor(data, ridge_rows)
-    root = np.linalg.inv(factor[:p, :p])
-    ridge, response = root @ factor[:p, p], pull * (root @ root.T)
-    needed = (float(factor[p, p]) ** 2 - cutoff) / pull
-    best = signs.maximize(response, ridge, needed, prove)
-    return ridge + response @ best.signs, pull * best.slack
+    factor = triangular_factor(objective.triangle, ridge_rows)
+    upper, residual = factor[:p, :p], abs(float(factor[p, p]))
+    root, ridge = np.linalg.inv(upper), np.linalg.solve(upper, factor[:p, p])
+    shifts = kappa * (root @ root.T)
+    best = signs.maximize(shifts, ridge, (residual**2 - cutoff) / kappa, prove)
+    shift = shifts @ best.signs
+    bound = residual**2 - kappa * float(best.signs @ (shift + 2 * ridge) + best.slack)
+
+    # The true minimizer may have any pattern, so the error allows for the largest of them.
+    lengths, farthest = np.linalg.norm(upper, axis=0), np.abs(shifts).sum(axis=1)
+    relative = objective.backward_error * float(lengths @ np.linalg.norm(root, axis=1))
+    moved = math.sqrt(kappa * farthest.sum())  # the most that a pattern changes the residual
+    off = objective.residual_error(lengths @ (np.abs(ridge) + farthest))
+    error = off * (2 * residual + 4 * moved + off) + 2 * relative * moved**2
+    return ridge + shift, bound, error if relative < _LARGEST_FACTOR_ERROR else math.inf

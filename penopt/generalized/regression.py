@@ -21,6 +21,7 @@ from penopt.generalized.inner import Minimum, minimize
 from penopt.generalized.objective import Objective
 from penopt.generalized.results import GeneralizedFit
 from penopt.model.data import Data
+from penopt.selection import read_splits
 
 
 def generalized_regression(
@@ -30,6 +31,7 @@ def generalized_regression(
     alpha: Any = (-20, 20),
     *,
     intercept: bool = True,
+    standardize: bool = False,
     select: str = "objective",
     solver: str = "auto",
     cv: Any = 5,
@@ -48,6 +50,8 @@ def generalized_regression(
         The range of α, or one value. It may reach below 0 and above 1.
     intercept : bool
         Whether to fit an intercept, which is never penalized.
+    standardize : bool
+        Penalize s∘β, with s the columns' standard deviations. ``coef`` stays in the data's units.
     select : {"objective", "cv"}
         "objective" takes the α with the least objective, which is always an end of the range.
         "cv" takes the α and λ with the least held-out squared error, among those that have a
@@ -73,7 +77,8 @@ def generalized_regression(
     if len(lams) > 1 and select != "cv":
         raise InputError("The objective cannot choose among several lam. Pass select='cv'.")
     low, high = _read_range(alpha)
-    objective = Objective(Data(X, y), flag(intercept, "intercept"))
+    data = Data(X, y)
+    objective = _objective(data, intercept, standardize)
     if not lams.any():  # α has no effect, so any finite part of the range stands for it
         low, high = (end if math.isfinite(end) else nearest_ridge(low, high) for end in (low, high))
     elif low == -math.inf:
@@ -81,8 +86,6 @@ def generalized_regression(
 
     validation = None
     if select == "cv":
-        from penopt.selection.splits import read_splits
-
         splits, size = read_splits(cv, X, y), count(size, "size", 2)
         validation = validate(objective, lams, (low, high), splits, size, solver)
         chosen = validation.mse.argmin()
@@ -94,24 +97,29 @@ def generalized_regression(
         minima = _ends(objective, float(lams[0]), low, high, solver)
     best = min(minima, key=lambda each: each.objective)
     bound = min(each.lower_bound for each in minima)
+    coef, level = objective.to_data(best.coef)
     return GeneralizedFit(
-        objective=best.objective, alpha=best.alpha, lam=best.lam, coef=best.coef,
-        intercept=objective.intercept_for(best.coef), lower_bound=bound,
+        objective=best.objective, alpha=best.alpha, lam=best.lam, coef=coef, intercept=level,
+        lower_bound=bound, null_mse=objective.null_loss,
         is_global=best.objective - bound <= best.tolerance, r=best.r, mse=best.mse, kkt=best.kkt,
         alpha_range=(low, high), validation=validation, solver=best.solver,
-        feature_names=objective.data.names,
+        feature_names=data.names,
         _objective=objective, _minima=tuple(minima), _asked_solver=solver,
     )  # fmt: skip
 
 
-def alpha_max(X: Any, lam: float, *, intercept: bool = True) -> float:
-    """Return α* = 1 + 2·eigmin(XᵀX/n)/λ, with X centred if there is an intercept.
+def alpha_max(X: Any, lam: float, *, intercept: bool = True, standardize: bool = False) -> float:
+    """Return α* = 1 + 2·eigmin(XᵀX/n)/λ, with X centred and standardized as in the fit.
 
     Generalized regression has a minimum at every finite α < α* and at none above. At α* itself
     it depends on y, except that α = 1 always has one.
     """
     data = Data(X, np.zeros(real_matrix(X).shape[0]))
-    return Objective(data, flag(intercept, "intercept")).alpha_max(number(lam, "lam"))
+    return _objective(data, intercept, standardize).alpha_max(number(lam, "lam"))
+
+
+def _objective(data: Data, intercept: Any, standardize: Any) -> Objective:
+    return Objective(data, flag(intercept, "intercept"), flag(standardize, "standardize"))
 
 
 def _ends(objective: Objective, lam: float, low: float, high: float, solver: str) -> list[Minimum]:

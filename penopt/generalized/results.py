@@ -19,6 +19,8 @@ from penopt.generalized.objective import Objective
 from penopt.results.fit import labels, matched_columns
 
 _SHOWN = 30
+_PROFILE_SIZE = 21  # values of α in each part of the range
+_ROUNDING = 1e-12  # of a mean squared error
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +59,12 @@ class GeneralizedFit(Displayed):
     lower_bound : float
         No β does better at any α of the range; after validation, at the chosen α.
     is_global : bool
-        Whether ``lower_bound`` meets ``objective``, to 1e-9 of the size of its terms.
+        Whether ``lower_bound`` meets ``objective``, to 1e-9 of the size of its terms, or to 1e-6
+        where rounding allows no better.
     r : float
         P at the solution. A global solution also minimizes RSS subject to P(β) ≤ r.
-    mse : float
-        RSS/n on the training rows.
+    mse, null_mse : float
+        RSS/n on the training rows, and that of the intercept alone (or of 0, if there is none).
     kkt : float
         The largest relative violation of the optimality conditions in β.
     alpha_range : tuple of float
@@ -82,6 +85,7 @@ class GeneralizedFit(Displayed):
     is_global: bool
     r: float
     mse: float
+    null_mse: float
     kkt: float
     alpha_range: tuple[float, float]
     validation: Validation | None
@@ -97,6 +101,11 @@ class GeneralizedFit(Displayed):
         self._objective.data.require_unchanged()
         return self._objective.alpha_max(self.lam)
 
+    @property
+    def worse_than_null(self) -> bool:
+        """Whether the fit has a larger training error than no coefficients at all."""
+        return self.mse > self.null_mse * (1 + _ROUNDING)
+
     def predict(self, X: Any) -> Array:
         """Return intercept + X·coef. A data frame's columns are matched by name."""
         return self.intercept + matched_columns(X, self.feature_names, len(self.coef)) @ self.coef
@@ -105,7 +114,7 @@ class GeneralizedFit(Displayed):
         """Return V(α) at this λ, on the given values or on a grid over ``alpha_range``."""
         self._objective.data.require_unchanged()
         if alpha is None:
-            alpha = np.union1d(alpha_grid(*self.alpha_range, 21), self.alpha)
+            alpha = np.union1d(alpha_grid(*self.alpha_range, _PROFILE_SIZE), self.alpha)
         grid = finite_vector(np.atleast_1d(alpha), "alpha")
         values = np.full((3, len(grid)), [[-math.inf], [-math.inf], [math.nan]])
         coef = np.full((len(grid), len(self.coef)), math.nan)
@@ -114,7 +123,8 @@ class GeneralizedFit(Displayed):
                 found = minimize(self._objective, self.lam, float(grid[k]), self._asked_solver)
             except UnboundedError:
                 continue
-            values[:, k], coef[k] = (found.objective, found.lower_bound, found.r), found.coef
+            values[:, k] = found.objective, found.lower_bound, found.r
+            coef[k] = self._objective.to_data(found.coef)[0]
         return Profile(grid, values[0], values[1], values[2], coef)
 
     def cross_check(self, *, solver: str = "scs", tol: float = 1e-6) -> Report:
@@ -127,12 +137,12 @@ class GeneralizedFit(Displayed):
         self._objective.data.require_unchanged()
         rows = []
         for found in self._minima:
-            problem, lam, offset = convex_problem(
+            problem, lam, scale, offset = convex_problem(
                 self._objective, found.lam, found.alpha, found.coef
             )
             report = problem.cross_check(lam=lam, solver=solver, tol=tol)
-            row, own = report.rows[0], (self.coef if found.alpha == self.alpha else found.coef)
-            own = own - offset
+            own = self._objective.from_data(self.coef) if found.alpha == self.alpha else found.coef
+            row, own = report.rows[0], (own - offset) / scale
             level = np.mean(problem.data.y - problem.data.X @ own) if problem.intercept else 0.0
             if not problem.certify(own, level, lam=lam, tol=tol):
                 note = "the fit does not solve this problem"
@@ -164,8 +174,14 @@ class GeneralizedFit(Displayed):
             f"Objective {self.objective:.10g}, RSS/n = {self.mse:.8g}, r = {self.r:.8g}, "
             f"{len(shown)} of {len(names)} coefficients non-zero",
             f"{proof}: lower bound {self.lower_bound:.10g}, by {self.solver}",
-            text_table(["feature", "coef"], rows),
         ]
+        if self.worse_than_null:
+            null = "the intercept alone" if self._objective.intercept else "predicting 0"
+            lines.append(
+                f"It fits worse than {null} (RSS/n = {self.null_mse:.8g}): outside [0, 1] the "
+                "penalty rewards coefficients. Lower lam, narrow the range, or use select='cv'."
+            )
+        lines.append(text_table(["feature", "coef"], rows))
         if len(shown) > _SHOWN:
             lines.append(f"… and {len(shown) - _SHOWN} more")
         return "\n".join(lines)

@@ -15,6 +15,10 @@ ALWAYS_EXACT = 30  # free signs; enumeration takes over if branch and bound runs
 _ENUMERATED = 20
 _BLOCK_ENTRIES = 2**17
 _TREE_WORK = 2e8  # numbers that branch and bound may update
+_STARTS = 64  # of the local search
+_LARGEST_RANK = 24  # of the relaxation
+_SWEEP_WORK, _FEWEST_SWEEPS, _MOST_SWEEPS = 8000, 4, 30  # updates of a vector; sweeps over all
+_ROUNDING = 64 * EPS  # of a sum of entries of C, for each sign
 
 
 class Best(NamedTuple):
@@ -83,7 +87,8 @@ def _search(C: Array, needed: float, prove: bool) -> Best:
     """Maximize xᵀCx, where C has a zero diagonal and entries of at most 1 in size."""
     size, random = len(C), np.random.default_rng(0)
     vectors = _relax(C, random)
-    cuts = vectors @ np.column_stack([vectors[0], random.normal(size=(vectors.shape[1], 63))])
+    normals = random.normal(size=(vectors.shape[1], _STARTS - 1))
+    cuts = vectors @ np.column_stack([vectors[0], normals])
     best = _climb(C, np.where(cuts.T < 0, -1.0, 1.0))
     value, small = best @ C @ best, size - 1 <= ALWAYS_EXACT
     if not (prove or small):
@@ -100,9 +105,9 @@ def _search(C: Array, needed: float, prove: bool) -> Best:
         order = np.argsort(-dual)
         radius = bound - max(value, needed)
         found, least = _branch((np.diag(dual) - C)[np.ix_(order, order)], radius, width)
-        best = _climb(C, np.vstack([best, found[:64, np.argsort(order)]]))
+        best = _climb(C, np.vstack([best, found[:_STARTS, np.argsort(order)]]))
         value = best @ C @ best
-        if small and least < radius and bound - least > value + 64 * size * EPS * bound:
+        if small and least < radius and bound - least > value + _ROUNDING * size * bound:
             return Best(np.append(1.0, _enumerate(C[1:, 1:], C[0, 1:])), 0.0)
         bound -= least
     return Best(best, max(float(bound - value), 0.0))
@@ -111,13 +116,13 @@ def _search(C: Array, needed: float, prove: bool) -> Best:
 def _relax(C: Array, random: np.random.Generator) -> Array:
     """Raise Σ Cᵢⱼ·vᵢᵀvⱼ over unit vectors, one at a time: the semidefinite relaxation."""
     size = len(C)
-    vectors = random.normal(size=(size, min(math.isqrt(2 * size) + 1, 24)))
+    vectors = random.normal(size=(size, min(math.isqrt(2 * size) + 1, _LARGEST_RANK)))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    for _ in range(min(max(8000 // size, 4), 30)):
+    for _ in range(min(max(_SWEEP_WORK // size, _FEWEST_SWEEPS), _MOST_SWEEPS)):
         for j in range(size):
-            pull = C[j] @ vectors
-            if (length := math.sqrt(pull @ pull)) > 0:
-                vectors[j] = pull / length
+            field = C[j] @ vectors
+            if (length := math.sqrt(field @ field)) > 0:
+                vectors[j] = field / length
     return vectors
 
 
@@ -126,7 +131,7 @@ def _climb(C: Array, starts: Array) -> Array:
     points, fields, rows = starts.copy(), starts @ C, np.arange(len(starts))
     while rows.size:
         gains = -points[rows] * fields[rows]
-        places, gaining = gains.argmax(axis=1), gains.max(axis=1) > 64 * EPS * len(C)
+        places, gaining = gains.argmax(axis=1), gains.max(axis=1) > _ROUNDING * len(C)
         rows, places = rows[gaining], places[gaining]
         points[rows, places] *= -1
         fields[rows] += 2 * points[rows, places][:, None] * C[places]
