@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from penopt.analysis.correspondence import Interval
 from penopt.analysis.crosscheck import Report
 from penopt.analysis.textbook import fista
 from penopt.base.errors import (
@@ -36,6 +35,7 @@ from penopt.penalties import (
 )
 from penopt.problem import Problem
 from penopt.results.fit import Fit
+from penopt.results.interval import Interval
 from penopt.results.path import Path
 
 if TYPE_CHECKING:

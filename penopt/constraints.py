@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from penopt.base.arrays import Array, Expression, Matrix, Values, is_sparse, pick, times
+from penopt.base.arrays import Array, Expression, Matrix, Values, dense, is_sparse, pick, times
 from penopt.base.errors import ImpossibleLimit, InputError
 from penopt.base.face import Face
 from penopt.base.immutable import Immutable
@@ -66,6 +66,15 @@ class Bounds(Immutable):
     def scaled(self, factors: Values) -> "Bounds":
         return self._replace(lower=self.lower * factors, upper=self.upper * factors)
 
+    def valid_multipliers(self, u: Array) -> Array:
+        """Zero the multipliers that point to a side with no limit."""
+        return u * np.isfinite(np.where(u > 0, self.upper, self.lower))
+
+    def complementarity(self, z: Array, u: Array) -> float:
+        """Return Σ|u|·(the distance to the limit that u points to), infinite for no limit."""
+        limits = np.where(u > 0, self.upper, np.where(u < 0, self.lower, z))
+        return float(np.abs(u) @ np.abs(limits - z))
+
     def admits_zero(self) -> bool:
         return bool(np.all(self.lower <= 0) and np.all(self.upper >= 0))
 
@@ -106,39 +115,63 @@ class LinearConstraint(Immutable):
 
 
 class ConvexSet:
-    """The constraints of a user's function that are not linear. Projection is a conic solve."""
+    """The users' constraints that are not linear in β alone, together, so they may share variables.
+
+    ``chosen`` pairs each function with the positions of those constraints in its result.
+    """
 
     built_in = False
 
-    def __init__(self, function: Callable[[Expression], Any], chosen: list[int]) -> None:
-        self._function, self._chosen = function, chosen
+    def __init__(self, chosen: list[tuple[Callable[[Expression], Any], list[int]]]) -> None:
+        self._chosen = chosen
 
     def expr(self, beta: Expression) -> list[Any]:
-        constraints = _listed(self._function(beta))
-        return [constraints[position] for position in self._chosen]
+        stated = [(listed(function(beta)), positions) for function, positions in self._chosen]
+        return [constraints[k] for constraints, positions in stated for k in positions]
 
     def value(self, z: Array) -> float:
         return 0.0
+
+    def violation(self, z: Array) -> float | None:
+        """Return the relative violation, or None if it depends on other variables."""
+        import cvxpy as cp
+
+        with cvx.quietly():
+            rules = self.expr(beta := cp.Variable(len(z), value=z))
+            alone = all(used.id == beta.id for rule in rules for used in rule.variables())
+            return relative_violation(rules, z) if alone else None
 
     def blocks(self, p: int) -> None:
         return None
 
 
+def relative_violation(rules: list[Any], z: Array) -> float:
+    """Measure CVXPY constraints, whose variable has the value z, beside the sizes of their sides."""
+    worst, largest = 0.0, np.abs(z).max()
+    edges = [edge for rule in rules for side in rule.args for edge in side.domain]
+    with np.errstate(all="ignore"):
+        for position, rule in enumerate((*rules, *edges)):
+            sides = [np.abs(dense(side.value)).max() for side in rule.args]
+            size = max(sides) if position < len(rules) and all(sides) else max(*sides, largest)
+            worst = max(worst, np.nan_to_num(np.max(rule.violation()), nan=np.inf) / (size or 1.0))
+    return float(worst)
+
+
 def read_constraints(constraints: Any) -> tuple[Any, ...]:
     """Return the constraints as a tuple; a single one may come bare."""
-    listed = tuple(_listed(constraints))
-    for constraint in listed:
+    given = tuple(listed(constraints))
+    for constraint in given:
         if not (isinstance(constraint, Bounds | LinearConstraint) or callable(constraint)):
             raise InputError(
                 "Each constraint must be a Bounds, a LinearConstraint, or a function from the "
                 f"CVXPY variable to a list of constraints, not {constraint!r}."
             )
-    return listed
+    return given
 
 
 def constraint_terms(constraints: tuple[Any, ...], p: int, scale: Array | None) -> list[Term]:
     """Restate the constraints on scale∘β. All bounds merge into one term, which comes last."""
-    terms = []
+    terms, others = [], []
     for constraint in constraints:
         if isinstance(constraint, Bounds):
             require_length(constraint.lower, "lower", p)
@@ -149,7 +182,10 @@ def constraint_terms(constraints: tuple[Any, ...], p: int, scale: Array | None) 
                 raise InputError(f"A has {columns} columns but needs {p}, one per column of X.")
             terms.append(Term(constraint.limits, constraint.A))
         else:
-            terms += _function_terms(constraint, p)
+            linear, positions = linear_terms(constraint, p)
+            terms += linear
+            others += [(constraint, positions)] if positions else []
+    terms += [Term(ConvexSet(others))] if others else []
     boxes = [atom for atom, matrix in terms if matrix is None and isinstance(atom, Bounds)]
     terms = [term for term in terms if not any(term.atom is box for box in boxes)]
     if scale is not None:
@@ -167,17 +203,17 @@ def _unscaled(matrix: Matrix | None, scale: Array) -> Matrix:
     return sparse.diags_array(1 / scale).tocsr() if matrix is None else times(matrix, 1 / scale)
 
 
-def _function_terms(function: Callable[[Expression], Any], p: int) -> list[Term]:
-    """Read the linear constraints off a user's function, so that they are solved exactly."""
+def linear_terms(function: Callable[[Expression], Any], p: int) -> tuple[list[Term], list[int]]:
+    """Read the linear constraints off a user's function, and list the positions of the others."""
     import cvxpy as cp
     from scipy import sparse
 
-    require_convex(lambda beta: (cp.Constant(0), _listed(function(beta))), p, "constraint")
+    require_convex(lambda beta: (cp.Constant(0), listed(function(beta))), p, "constraint")
     terms, others = [], []
     with cvx.quietly():
         beta = cp.Variable(p)
         beta.value = np.zeros(p)
-        for position, constraint in enumerate(_listed(function(beta))):
+        for position, constraint in enumerate(listed(function(beta))):
             equality = isinstance(constraint, cp.constraints.Equality)
             linear = equality or isinstance(constraint, cp.constraints.Inequality)
             alone = [variable.id for variable in constraint.variables()] == [beta.id]
@@ -190,7 +226,7 @@ def _function_terms(function: Callable[[Expression], Any], p: int) -> list[Term]
             terms.append(
                 _linear_term(A, upper if equality else np.full(len(upper), -np.inf), upper)
             )
-    return terms + ([Term(ConvexSet(function, others))] if others else [])
+    return terms, others
 
 
 def _linear_term(A: Matrix, lower: Array, upper: Array) -> Term:
@@ -205,7 +241,7 @@ def _linear_term(A: Matrix, lower: Array, upper: Array) -> Term:
     return Term(Bounds(low, high))
 
 
-def _listed(constraints: Any) -> list[Any]:
+def listed(constraints: Any) -> list[Any]:
     if constraints is None:
         return []
     return list(constraints) if isinstance(constraints, list | tuple) else [constraints]

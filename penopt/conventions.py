@@ -15,13 +15,14 @@ from penopt.base.validation import (
     finite_vector,
     number,
     real_array,
-    real_matrix,
     require_length,
+    require_same_order,
     weight_vector,
 )
 from penopt.constraints import Bounds
 from penopt.losses import Logistic, Loss, Poisson, Squared
 from penopt.model.data import Data
+from penopt.model.schema import binary_response, coded
 from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
 from penopt.problem import Problem
 
@@ -80,7 +81,8 @@ def glmnet(
     if not isinstance(family, str) or family not in _FAMILIES:
         raise InputError(f"family must be one of {', '.join(_FAMILIES)}, not {family!r}.")
     alpha = number(alpha, "alpha", 0.0, 1.0)
-    data = Data(X, _two_classes(y) if family == "binomial" else y, weights)
+    y = _two_classes(X, y, weights) if family == "binomial" else y
+    data = Data(X, y, weights, binary=family == "binomial")
     factors, excluded = _penalty_factors(penalty_factor, data.p)
     if not intercept or factors is not None:  # otherwise a constant column gets 0 anyway
         excluded = excluded | np.ravel(dense(data.X.max(axis=0)) == dense(data.X.min(axis=0)))
@@ -100,7 +102,7 @@ def glmnet(
         room = np.where(excluded, 0.0, np.inf)
         constraints.append(Bounds(0.0 - room, room))
     return Problem(
-        X, data.y, penalty, _FAMILIES[family], intercept=intercept, standardize=standardize,
+        X, y, penalty, _FAMILIES[family], intercept=intercept, standardize=standardize,
         sample_weight=weights, constraints=constraints,
     )  # fmt: skip
 
@@ -148,7 +150,9 @@ def sklearn_logistic(
     """
     penalty = ElasticNet(number(l1_ratio, "l1_ratio", 0.0, 1.0))
     loss = _total_weight(X, sample_weight) * Logistic()
-    return _sklearn(X, _two_classes(y), penalty, loss, fit_intercept, sample_weight, False)
+    return _sklearn(
+        X, _two_classes(X, y, sample_weight), penalty, loss, fit_intercept, sample_weight, False
+    )
 
 
 def lasso2(X: Any, y: Any, *, standardize: bool = True, absolute_t: bool = False) -> Problem:
@@ -227,14 +231,16 @@ def _sklearn(
 def _total_weight(X: Any, weights: Any) -> float:
     """Return the factor that turns a mean over rows into a sum."""
     if weights is None:
-        return real_matrix(X).shape[0]
+        return coded(X).matrix.shape[0]
     return float(weight_vector(weights, "sample_weight").sum()) or 1.0  # Problem refuses zeros
 
 
-def _two_classes(y: Any) -> Array:
-    labels = np.asarray(y)
-    if labels.dtype.kind != "U" and not all(isinstance(label, str) for label in labels.flat):
-        labels = finite_vector(y, "y")
+def _two_classes(X: Any, y: Any, weights: Any) -> Any:
+    """Recode two numbers as 0 and 1. Text is left to `Data`, which records the labels."""
+    require_same_order(X=X, y=y, sample_weight=weights)
+    if binary_response(y)[1]:
+        return y
+    labels = finite_vector(y, "y")
     classes = np.unique(labels)
     if len(classes) != 2:
         raise InputError(f"y must hold exactly two classes, but it holds {len(classes)}.")

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from penopt.analysis import crosscheck
-from penopt.analysis.correspondence import Interval
 from penopt.analysis.methods import Methods, Options
 from penopt.base.display import Displayed
 from penopt.base.errors import InputError
 from penopt.base.immutable import Immutable
-from penopt.base.run import DEFAULT_TOLERANCE
+from penopt.base.tolerances import DEFAULT_TOLERANCE
 from penopt.base.validation import count, finite_vector, flag, positive
 from penopt.certify.certificate import Certificate
 from penopt.conic import plain
 from penopt.constraints import read_constraints
 from penopt.losses import Logistic, Loss, Squared
-from penopt.model.coordinates import Coordinates
+from penopt.model.coordinates import Coordinates, Statement
 from penopt.model.data import Data
 from penopt.model.describe import describe
 from penopt.model.records import Form
 from penopt.penalties import Lasso, Penalty
 from penopt.results.fit import Fit
+from penopt.results.interval import Interval
 from penopt.results.path import Path
 from penopt.solving import path
 
@@ -78,11 +78,11 @@ class Problem(Immutable, Displayed):
         self.standardize = flag(standardize, "standardize")
         self.constraints = read_constraints(constraints)
         self.data = Data(X, y, sample_weight, binary=isinstance(self.loss, Logistic))
+        self.loss.check_methods()
         self.loss.check_response(self.data.y)
         self.penalty.check_size(self.data.p)
-        self.coordinates = Coordinates(
-            self.data, self.loss, self.penalty, self.constraints, self.intercept, self.standardize
-        )
+        parts = (self.loss, self.penalty, self.constraints, self.intercept, self.standardize)
+        self.coordinates = Coordinates(Statement(self.data, *parts))
         self.model = self.coordinates.model
         self._methods = _methods_for(self.penalty, self.data, self.coordinates)
 
@@ -271,12 +271,10 @@ class Problem(Immutable, Displayed):
         """Return the plain CVXPY model of one form, in the data's own units."""
         form = Form.read(lam, r, delta)
         self.data.require_unchanged()
-        parts = (self.loss, self.penalty, self.constraints, self.intercept)
-        return plain.build(self.data, *parts, self.coordinates.deviations, form)
+        return plain.build(self.coordinates.statement, form)
 
     def __repr__(self) -> str:
-        parts = (self.loss, self.penalty, self.constraints, self.intercept, self.standardize)
-        return describe(self.data, *parts)
+        return describe(*self.coordinates.statement)
 
 
 def _methods_for(penalty: Penalty, data: Data, coordinates: Coordinates) -> Methods:

@@ -7,8 +7,8 @@ from scipy.special import log_expit, softmax
 
 from penopt.base.arrays import Array
 from penopt.base.errors import InputError
-from penopt.base.run import DEFAULT_TOLERANCE
 from penopt.base.tables import listing
+from penopt.base.tolerances import DEFAULT_TOLERANCE
 from penopt.base.validation import (
     as_frame,
     feature_names,

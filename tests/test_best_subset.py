@@ -129,7 +129,7 @@ def test_a_size_that_no_lam_selects_is_explained(hidden_pair):
     report = problem.cross_check(r=[1, 2])
     assert [row.verdict for row in report.rows] == ["not equivalent", "agree"]
     assert not report.ok
-    assert f"at λ = {jump:.6g} the penalized solution jumps from r = 0 to r = 2" in str(report)
+    assert f"at λ = {jump:.6g} the penalized solution jumps from r = 0 to r = 2" in repr(report)
     assert problem.cross_check(lam=[0, jump / 2, jump, 2 * jump, math.inf]).ok
     assert np.isnan(problem.path().lam[:3]).tolist() == [False, True, False]
 

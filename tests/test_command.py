@@ -174,6 +174,12 @@ def test_generalized_reports_its_own_objective(run):
     assert run(f"generalized {SMALL} --lam 10 --json", 2)["error"] == "UnboundedError"
 
 
+def test_generalized_standardizes(run):
+    result = run(f"generalized {SMALL} --lam 4 --alpha 1 --standardize --json")
+    peer = linear_model.Lasso(2, tol=1e-14).fit(FEW / FEW.std(ddof=0), Y)
+    assert coef(result) == pytest.approx(peer.coef_ / FEW.std(ddof=0).to_numpy())
+
+
 def test_export_then_verify(run):
     run(f"export {DATA} --lam 5 --output case.json")
     answer = run(f"fit {DATA} --lam 5 --json")

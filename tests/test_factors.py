@@ -8,6 +8,7 @@ import pytest
 from sklearn import linear_model
 
 import penopt as po
+from penopt import conventions
 from penopt.sklearn import PenalizedRegressor
 
 RNG = np.random.default_rng(0)
@@ -45,6 +46,16 @@ def test_a_factor_equals_its_indicators(name):
         assert np.ravel(one_row) == pytest.approx(peer.predict(DUMMIES[:1]))
         with pytest.raises(po.InputError, match="'kind' holds 'yew'.*'ash', 'elm', 'oak'"):
             predictor.predict(TABLE.assign(kind="yew"))
+
+
+def test_conventions_and_generalized_regression_take_factors():
+    expected = pytest.approx(linear_model.Ridge(6).fit(DUMMIES, Y).predict(DUMMIES))
+    assert conventions.sklearn_ridge(TABLE, Y).solve(lam=6).predict(TABLE) == expected
+    assert po.generalized_regression(TABLE, Y, 0.2, 0).predict(TABLE) == expected
+    labels = pd.Series(np.where(Y > 0, "yes", "no"))
+    assert conventions.glmnet(TABLE, labels, family="binomial").solve(lam=1).classes[1] == "yes"
+    with pytest.raises(po.InputError, match="different orders"):
+        conventions.sklearn_logistic(TABLE, (labels == "yes").sort_values())
 
 
 def test_groups_and_indices():

@@ -273,7 +273,7 @@ def test_sparse_shifted_and_named_data_give_the_same_fit(alpha):
         same = pickle.loads(pickle.dumps(generalized_regression(other, y, 0.2, alpha)))
         assert same.coef == pytest.approx(fit.coef, abs=1e-10)
     assert same.predict(frame[list("edcba")]) == pytest.approx(fit.intercept + X @ fit.coef)
-    assert list(same.to_frame().index) == list("abcde")
+    assert list(same.to_frame().index) == ["intercept", *"abcde"]
 
 
 @pytest.mark.parametrize("intercept", [True, False])

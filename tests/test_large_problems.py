@@ -212,5 +212,5 @@ def test_a_column_left_out_by_mistake_fails_the_certificate(monkeypatch):
     lam = 0.3 * problem.lam_max
     best = np.abs(problem.solve(lam=lam).coef).argmax()
     monkeypatch.setattr(Rounds, "_violators", overlooking)
-    with pytest.raises(po.NotConvergedError):
-        problem.solve(lam=lam)
+    fit = problem.solve(lam=lam)
+    assert fit.solver == "barrier" and lasso_violation(X, y, fit, lam) < 1e-10

@@ -207,7 +207,7 @@ def test_other_installed_solvers(solver):
 
 
 def test_printing_shows_the_objective():
-    text = str(po.Problem(X, Y, po.ElasticNet(0.25), standardize=True, constraints=po.Bounds(0)))
+    text = repr(po.Problem(X, Y, po.ElasticNet(0.25), standardize=True, constraints=po.Bounds(0)))
     for part in ("(1/41)·Σᵢ (yᵢ − ηᵢ)²/2", "0.25·‖s∘β‖₁ + 0.75·½‖s∘β‖²", "subject to 0 ≤ β"):
         assert part in text
 

@@ -139,7 +139,7 @@ def test_masks_and_misordered_rows_are_refused():
 
 def test_select_from_model_keeps_every_non_zero_of_a_lasso():
     kept = linear_model.Lasso(0.05, **TIGHT).fit(X, Y).coef_ != 0
-    for model in (PenalizedRegressor(lam=0.05), PenalizedRegressorCV(lam=[0.05])):
+    for model in (PenalizedRegressor(lam=0.05), PenalizedRegressorCV(po.Lasso(), lam=[0.05])):
         assert list(SelectFromModel(model).fit(X, Y).get_support()) == list(kept)
 
 

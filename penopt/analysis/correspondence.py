@@ -1,76 +1,105 @@
 """The relation between λ and r: they correspond when λ is a multiplier of the bound Ω ≤ r."""
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
 
-from penopt.base.errors import InputError, UnboundedError
-from penopt.losses import SquareRoot
+from penopt.analysis.uniqueness import is_plainly_unique
+from penopt.base.errors import NotConvergedError, UnboundedError
+from penopt.base.tolerances import TIE
+from penopt.model.lowering import Lowered
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
-from penopt.solving import Solver, endpoints, frontier
+from penopt.model.tangent import optimal_face, subgradient
+from penopt.results.interval import Interval
+from penopt.solving import Solver, ends, programs
+from penopt.solving.multipliers import Multipliers
 
-_OFFSET = 1e-6
+_SHARP = 1e-5  # the relative change in λ that must show in Ω
+_STRIDE, _FARTHEST = 30.0, 1e14  # factors on λ
+_LEAST_LAM = 1e-10  # of the typical λ; the same for a change from 0
 
 
-class Interval(NamedTuple):
-    """The closed interval from ``lo`` to ``hi``. ``float(interval)`` works if it is a point."""
-
-    lo: float
-    hi: float
-
-    @classmethod
-    def nothing(cls) -> "Interval":
-        return cls(math.inf, -math.inf)
-
-    @property
-    def empty(self) -> bool:
-        return self.lo > self.hi
-
-    def __contains__(self, value: object) -> bool:
-        return bool(self.lo <= value <= self.hi)  # type: ignore[operator]
-
-    def __float__(self) -> float:
-        if self.lo != self.hi:
-            raise InputError(f"The interval {self} is not a single number. Use .lo and .hi.")
-        return float(self.lo)
-
-    def __str__(self) -> str:
-        if self.empty:
-            return "∅"
-        return f"{self.lo:.10g}" if self.lo == self.hi else f"[{self.lo:.10g}, {self.hi:.10g}]"
+def lam_max(solver: Solver) -> float:
+    """Return the least λ whose solution has the least possible Ω."""
+    lam = float(solver.solve(Form("lam", math.inf)).lam)
+    if math.isnan(lam):
+        raise NotConvergedError(
+            "lam_max could not be established from the optimality conditions at the fit of least "
+            "penalty. That fit is solve(lam=inf); give path() its own values of lam."
+        )
+    return lam
 
 
 def lam_for(solver: Solver, r: float) -> Interval:
-    """Return every multiplier of the bound Ω ≤ r."""
+    """Return every multiplier of the bound Ω ≤ r.
+
+    Where λ moves Ω by less than its rounding, those of the radii within that rounding count too.
+    """
     solution = solver.solve(Form("r", r))
-    reached, model = solution.certificate.r, solver.model
-    if solution.lam == 0 and r > reached + 1e-12 * abs(reached) + model.penalty_rounding(
-        solution.coef
-    ):
+    assert solution.measured is not None
+    reached, rounding = solution.certificate.r, solution.measured.penalty_resolution
+    if solution.lam == 0 and r > reached + TIE / 10 * abs(reached) + rounding:
         return Interval(0.0, 0.0)
-    if _at_floor(solver, solution):
-        return Interval(endpoints.floor(solver).lam, math.inf)
-    if _has_one_multiplier(solver, solution):
+    valid = _multipliers(solver, solution)
+    low = valid.lo and _within_rounding(solver, solution, valid.lo, -1)
+    return Interval(low, _within_rounding(solver, solution, valid.hi, 1))
+
+
+def _within_rounding(solver: Solver, solution: Solution, end: float, side: int) -> float:
+    """Move an end of the interval outwards for as long as Ω stays within its rounding."""
+    assert solution.measured is not None
+    rounding, typical = 8 * solution.measured.penalty_resolution, solver.model.typical_lam
+
+    def hides(lam: float) -> bool:
+        try:
+            moved = solver.penalized(lam, solution).certificate.r - solution.certificate.r
+        except (NotConvergedError, UnboundedError):
+            return False
+        return -side * moved < rounding
+
+    inside = end * (1 + side * _SHARP) or _LEAST_LAM * typical
+    if end == math.inf or not rounding or not hides(inside):
+        return end
+    while hides(outside := inside * _STRIDE**side):
+        if not 1 / _FARTHEST < (inside := outside) / (end or typical) < _FARTHEST:
+            return 0.0 if side < 0 else math.inf
+    while abs(math.log(outside / inside)) > 10 * _SHARP:
+        middle = math.sqrt(inside * outside)
+        inside, outside = (middle, outside) if hides(middle) else (inside, middle)
+    return outside
+
+
+def _multipliers(solver: Solver, solution: Solution) -> Interval:
+    if _has_least_penalty(solver, solution):
+        return Interval(lam_max(solver), math.inf)
+    if _has_one_multiplier(solver.model, solution):
         return Interval(solution.lam, solution.lam)
-    low, high = least_lam(solver, solution), frontier.edge(solver, solution, +1)
-    return Interval(low, high) if high - low > 1e-8 * low else Interval(solution.lam, solution.lam)
+    valid = Multipliers(solver.model, solution, solver.run)
+    return Interval(valid.least() if solution.lam else 0.0, valid.greatest())
 
 
 def r_for(solver: Solver, lam: float) -> Interval:
     """Return every r at which λ is a multiplier: the range of Ω over the solutions at λ."""
     if lam == 0:
         return Interval(r_max(solver), math.inf)
-    solution = solver.solve(Form("lam", lam))
+    solution, model = solver.solve(form := Form("lam", lam)), solver.model
     value = solution.certificate.r
-    if solver.model.loss.strictly_convex or lam == math.inf:  # L is shared, and so Ω is too
+    # Solutions that share L share Ω too.
+    if model.loss.strictly_convex or lam == math.inf or is_plainly_unique(model, form, solution):
         return Interval(value, value)
-    ends = []
-    for side in (1, -1):  # one-sided limits, extrapolated along the neighbouring piece
-        near, far = (solver.penalized(lam * (1 + side * k * _OFFSET), solution) for k in (1, 2))
-        limit = 2 * near.certificate.r - far.certificate.r
-        jumps = side * (value - limit) > 1e-8 * abs(value) + 1e-11 * solver.model.typical_penalty
-        ends.append(limit if jumps else value)
-    return Interval(*ends)
+    lowered, question = Lowered.of(model), "The range of r"
+    saddle = programs.solve(program := lowered.at(lam), solver.run, question)
+    face = replace(optimal_face(program, saddle), scale=abs(value) or model.kink_size)
+    # On that face Ω is linear, with the slope that the penalty's multipliers give it.
+    own = slice(len(lowered.loss.blocks), len(lowered.loss.blocks) + len(lowered.penalty.blocks))
+    slope = lowered.penalty.linear + subgradient(program, saddle, own) / lam
+    found = []
+    for sign in (1, -1):
+        end = programs.solve(replace(face, linear=sign * slope), solver.run, question)
+        reached = programs.value(lowered.penalty, end.x)
+        tie = max(1e3 * TIE, 1e3 * end.accuracy, 1e3 * saddle.accuracy)
+        found.append(reached if sign * (value - reached) > tie * face.scale else value)
+    return Interval(*found)
 
 
 def r_max(solver: Solver) -> float:
@@ -84,38 +113,38 @@ def r_max(solver: Solver) -> float:
 def is_plainly_least(model: Model, solution: Solution) -> bool:
     """Tell, without touching the data, that no smaller λ shares a solution."""
     only = model.direct and model.penalty.built_in and solution.certificate.r > 0
-    return only or solution.lam in (0, math.inf)
+    return (only and not model.mapped) or solution.lam in (0, math.inf)
 
 
 def least_lam(solver: Solver, solution: Solution) -> float:
     """Return the least λ at which a solution is optimal."""
     if is_plainly_least(solver.model, solution):
         return solution.lam
-    plain = solver.model.penalty.vanishes_at_zero and not solver.model.constraints
-    if plain and _at_floor(solver, solution):
-        return min(solution.lam, endpoints.floor(solver).lam)
-    if _has_one_multiplier(solver, solution):
+    if math.isnan(solution.lam) or _has_least_penalty(solver, solution):
+        return min(lam_max(solver), solution.lam)
+    if _has_one_multiplier(solver.model, solution):
         return solution.lam
-    return frontier.edge(solver, solution, -1)
+    return Multipliers(solver.model, solution, solver.run).least()
 
 
-def _at_floor(solver: Solver, solution: Solution) -> bool:
-    model = solver.model
-    least = 0.0
-    if solution.lam == math.inf:
+def _has_least_penalty(solver: Solver, solution: Solution) -> bool:
+    if not solution.lam < math.inf:
         return True
-    if model.constraints or not model.penalty.vanishes_at_zero:
-        try:
-            least = endpoints.least_penalty(solver)[0]
-        except UnboundedError:
-            return False
-    return solution.certificate.r <= least + 4 * model.penalty_rounding(solution.coef)
+    try:
+        least = ends.least_penalty(solver)
+    except (UnboundedError, NotConvergedError):
+        return False
+    assert solution.measured is not None
+    rounding = solution.measured.penalty_resolution
+    if solver.model.mapped:
+        rounding += solver.model.penalty_rounding(solution.coef)
+    if solution.certificate.r > least.value + 4 * rounding + least.rounding * bool(least.value):
+        return False
+    return not solution.lam < ends.least_penalty_fit(solver).lam * (1 - 1e-6)
 
 
-def _has_one_multiplier(solver: Solver, solution: Solution) -> bool:
+def _has_one_multiplier(model: Model, solution: Solution) -> bool:
     """With a gradient, and Ω smooth along rays, λ is −∇Lᵀβ over Ω's derivative along β."""
-    model = solver.model
-    smooth = model.loss.smooth or (
-        isinstance(model.loss, SquareRoot) and solution.certificate.loss > 1e-9 * model.scales.loss
-    )
-    return smooth and model.penalty.built_in and not model.constraints
+    assert solution.measured is not None
+    off_the_kink = not model.loss.robust and solution.measured.excess > model.nearly_exact_loss
+    return (model.loss.smooth or off_the_kink) and model.penalty.built_in and not model.constraints

@@ -10,10 +10,11 @@ from penopt.base.arrays import EPS, Array, Values
 from penopt.base.display import Displayed
 from penopt.base.errors import InputError
 from penopt.base.tables import data_frame, text_table
+from penopt.base.tolerances import rank_tolerance
 from penopt.base.validation import feature_names, flag, number, real_array
 from penopt.designs.design import Design
 from penopt.designs.standardizing import standardized
-from penopt.linalg.leastsquares import dense_matrix, rank_tolerance
+from penopt.linalg.leastsquares import dense_matrix
 from penopt.results.fit import labels
 
 _SHOWN = 20

@@ -5,55 +5,75 @@ from dataclasses import replace
 
 import numpy as np
 
-from penopt.base.arrays import EPS, Array
-from penopt.certify.certificate import (
-    Certificate,
-    bound_violation,
-    measure_by_prox,
-    relative_gap,
-)
-from penopt.model.coordinates import Coordinates
-from penopt.model.records import Form
+from penopt.base.arrays import Array
+from penopt.base.errors import NotConvergedError
+from penopt.base.tolerances import FEW_ROUNDINGS
+from penopt.certify.certificate import Certificate, verdict
+from penopt.certify.judge import measure
+from penopt.certify.local import stationarity
+from penopt.certify.primal import Exact
+from penopt.model.records import Bound, Form, Solution
 from penopt.solving import Solver
 
 
-def judge(
-    solver: Solver, coordinates: Coordinates, form: Form, coef: Array, intercept: float, tol: float
-) -> Certificate:
-    """Measure an answer against the dual bound and the multipliers of a certified solution.
+def judge(solver: Solver, form: Form, coef: Array, intercept: float, tol: float) -> Certificate:
+    """Measure an answer against the lower bound and the multipliers of a certified solution.
 
     A dual point built from the answer alone would overstate its error: that gap is linear in
     the coefficients' error, while the true loss of objective is quadratic in it.
     """
-    model, run = solver.model, solver.run
-    best = solver.solve(form)
-    answer = coordinates.from_data(coef, intercept)
-    # An intercept cannot be stored more exactly than the terms that cancel in it.
-    cancelling = abs(coordinates.y_centre) + np.abs(model.design.means * answer.coef).sum()
-    rounding = 8 * EPS * (abs(intercept) + cancelling)
-    answer.intercept -= np.clip(answer.intercept - best.intercept, -rounding, rounding)
-    answer = replace(answer, lam=best.lam, multipliers=best.multipliers, theta=best.theta)
+    model, best = solver.model, solver.solve(form)
+    known, kept = best.certificate, intercept * model.intercept
+    if form == Form("lam", math.inf):
+        form = Form("r", known.r)
     with np.errstate(all="ignore"):
-        loss, value = float(model.evaluate(answer).loss), float(model.penalty.value(answer.coef))
-        if best.lam == math.inf or best.multipliers is None and not model.direct:
-            # The floor has no multipliers to lend: compare predictions instead.
-            apart = model.evaluate(answer).eta - model.evaluate(replace(best)).eta
-            kkt = float(np.abs(apart).max() / model.scales.response) * model.loss.strictly_convex
-            violation = measure_by_prox(model, replace(answer, lam=0.0), run)[2]
-        else:
-            _, kkt, violation = measure_by_prox(model, answer, run)
-    known = best.certificate
-    bound = Form("r", known.r) if form == Form("lam", math.inf) else form
-    violation = max(violation, bound_violation(model, bound, answer.coef, loss, value))
-    if not model.intercept and intercept:
-        violation = max(violation, abs(intercept) / model.scales.response)
-    if bound.kind == "delta":
-        excess = (value - known.r) / max(abs(value), 1e-5 * model.typical_penalty)
-    else:
-        lam = bound.value if bound.kind == "lam" else 0.0
-        excess = loss - known.loss + (lam * (value - known.r) if lam else 0.0)
-        excess = relative_gap(model, bound, lam, excess, loss, value if lam else 0.0)
-    gap = float(max(excess, 0.0) + known.gap)
+        exact = measure(model, model.origin.from_data(coef, kept))
+        point, kkt = exact.measured(solver.run), _kkt(solver, exact, best)
+        lam = form.value if form.kind == "lam" else 0.0
+        # Only the objective and the violation are read off this verdict.
+        own = verdict(model, form, point, Bound(lam, 0.0, 0.0), tol)
+    violation = max(own.infeasibility, abs(intercept - kept) / model.scales.response)
+    size = max(point.excess + (abs(lam * point.penalty) if lam else 0.0), model.nearly_exact_loss)
+    if form.kind == "delta":
+        size = max(abs(point.penalty), 1e-5 * model.typical_penalty)
+    # Of many optima, one need not be rounded as luckily as another.
+    resolution = point.penalty_resolution * (form.kind == "delta" or lam)
+    if form.kind != "delta":
+        assert point.resolution is not None
+        resolution += point.resolution[0]
+    excess = own.objective - known.objective
+    gap = max(own.objective - known.lower_bound, known.gap * size) / size
     # The gap is quadratic in the coefficients' error and the KKT residual linear.
-    ok = gap <= tol + known.gap and kkt <= 0.1 * math.sqrt(tol) and violation <= tol
-    return Certificate(bool(ok), gap, float(kkt), float(violation), loss, value)
+    optimal = excess <= tol * size + min(resolution, known.gap * size)
+    ok = optimal and kkt <= 0.1 * math.sqrt(tol) and violation <= tol
+    return Certificate(
+        bool(ok), float(gap), kkt, float(violation), own.loss, own.r, own.objective,
+        known.lower_bound, known.guarantee,
+    )  # fmt: skip
+
+
+def _kkt(solver: Solver, exact: Exact, best: Solution) -> float:
+    """Return what is left of the gradient, with the subgradients that prove the best solution."""
+    model, reference = solver.model, measure(solver.model, best)
+    if not model.loss.smooth and best.theta is None:
+        return 0.0
+    theta, change = best.theta, np.zeros(model.p + 1)
+    if model.loss.smooth:
+        own, theta = (model.loss.gradient(e.y, e.rows, model.weights) for e in (exact, reference))
+        change = np.append(
+            model.design.correlate(own - theta), np.sum(own - theta) * model.intercept
+        )
+    if model.penalty.built_in and 0 < best.lam < math.inf and (model.direct or best.multipliers):
+        # The best solution's own residual is rounding, and is taken off.
+        answer = replace(best, coef=exact.solution.coef, point=model.evaluate(best))
+        try:
+            change[:-1] += stationarity(model, answer, solver.run)[1]
+            change[:-1] -= stationarity(model, best, solver.run)[1]
+        except NotConvergedError:
+            pass
+    terms = np.abs(exact.solution.coef) @ np.abs(model.design.means + np.zeros(model.p))
+    # An intercept cannot be stored more exactly than the terms that cancel in it.
+    rounding = 4 * FEW_ROUNDINGS * (terms + abs(exact.stored.intercept)) * exact.sizes.stiffness
+    change[-1] = max(abs(change[-1]) - rounding, 0.0)
+    worst = np.abs(change / np.append(model.spreads, 1.0)).max()
+    return float(worst / exact.sizes.kkt_unit)

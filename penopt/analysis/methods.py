@@ -1,26 +1,28 @@
 """What stands behind `Problem`: one set of methods for each kind of penalty."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from penopt.analysis import correspondence, crosscheck
-from penopt.analysis.correspondence import Interval
 from penopt.analysis.judging import judge
 from penopt.analysis.knots import lasso_knots
 from penopt.analysis.uniqueness import is_unique
 from penopt.base.arrays import Array
 from penopt.base.errors import NotConvergedError
-from penopt.base.run import DEFAULT_TOLERANCE, OutOfTime, Run
-from penopt.certify.certificate import Certificate, certify
+from penopt.base.run import OutOfTime, Run
+from penopt.base.tolerances import DEFAULT_TOLERANCE
+from penopt.certify.certificate import Certificate
+from penopt.certify.judge import certify
 from penopt.model.coordinates import Coordinates
 from penopt.model.data import Data
 from penopt.model.records import Form, Solution
 from penopt.results.assembly import assemble
 from penopt.results.fit import Fit
+from penopt.results.interval import Interval
 from penopt.results.path import Path
 from penopt.solving import Solver, path
 
@@ -60,7 +62,7 @@ class Methods:
 
     def lam_max(self) -> float:
         with self._solver() as engine:
-            return float(engine.solve(Form("lam", math.inf)).lam)
+            return correspondence.lam_max(engine)
 
     def r_max(self) -> float:
         with self._solver() as engine:
@@ -76,12 +78,16 @@ class Methods:
 
     def cross_check(self, forms: list[Form] | None, options: Options) -> crosscheck.Report:
         with self._solver(Options(time_limit=options.time_limit)) as engine:
-            forms = forms or Form("lam", path.default_grid(engine, 9)[1:]).each()
-            return crosscheck.cross_check(engine, forms, options.solver, options.tol)
+            forms = (
+                forms or Form("lam", path.default_grid(engine, 9, whole_spectrum=False)[1:]).each()
+            )
+            return crosscheck.cross_check(
+                engine, self.coordinates, forms, options.solver, options.tol
+            )
 
     def certify(self, form: Form, coef: Array, intercept: float, tol: float) -> Certificate:
         with self._solver() as engine:
-            return judge(engine, self.coordinates, form, coef, intercept, tol)
+            return judge(engine, form, coef, intercept, tol)
 
     @contextmanager
     def _solver(self, options: Options | None = None, form: Form | None = None) -> Iterator[Solver]:
@@ -100,7 +106,7 @@ class Methods:
             if isinstance(best, Solution) and len(best.coef) == self.data.p:
                 form = form or Form("lam", best.lam)
                 with np.errstate(all="ignore"):
-                    best.point = None
+                    best = replace(best, point=None)
                     certify(self.model, form, best, Run(tol))
                 error.fit = self._fit(form, best, tol)
             raise
@@ -111,8 +117,8 @@ class Methods:
                 return correspondence.least_lam(engine, solution)
 
         def unique() -> bool | None:
-            self.data.require_unchanged()
-            return is_unique(self.model, form, solution)
+            with self._solver(Options(tol=tol)) as engine:
+                return is_unique(engine, form, solution)
 
         if solution.certificate:
             plain = correspondence.is_plainly_least(self.model, solution)
@@ -125,8 +131,7 @@ class Methods:
         return Fit(
             *self.coordinates.to_data(solution),
             r=proof.r, loss=proof.loss, gap=proof.gap, kkt=proof.kkt,
-            objective=proof.loss, lower_bound=proof.loss,
-            guarantee="global" if facts.get("is_global", True) else "stationary",
+            objective=proof.objective, lower_bound=proof.lower_bound, guarantee=proof.guarantee,
             form=form.kind, strength=form.value, solver=solution.route,
             schema=self.data.schema, family=self.model.loss, **facts,
         )  # fmt: skip

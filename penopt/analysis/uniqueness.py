@@ -1,155 +1,196 @@
 """Whether a solution's coefficients are the only optimal ones."""
 
-from typing import Any
+import contextlib
+import math
+from dataclasses import replace
 
 import numpy as np
 
-from penopt.base.arrays import Array, Matrix, Values, dense, is_sparse
-from penopt.linalg.systems import null_basis
-from penopt.model.model import Model, Piece
+from penopt.base.arrays import Array, dense
+from penopt.base.box import Box
+from penopt.base.errors import NotConvergedError, UnboundedError
+from penopt.base.run import Run
+from penopt.base.tolerances import TIE
+from penopt.certify.refinement import columns_in_play
+from penopt.linalg.rank import common_null_basis, unit_rows
+from penopt.linalg.twofold import Twofold
+from penopt.model.lowering import Lowered
+from penopt.model.model import Model
+from penopt.model.program import Program, Smooth
 from penopt.model.records import Form, Solution
+from penopt.model.tangent import free_directions, is_equality, optimal_face, subgradient, tangent
+from penopt.solving import Solver, ends, programs
 
-_NUDGE = 1e-8  # pushes each multiplier outwards, so that ties show as free coordinates
+_NUDGE = 1e-8  # of a multiplier; a face that it changes is tied with a larger one
 _MOST_COLUMNS = 2500
 _LARGEST_ANALYSIS = 30_000_000
+_LARGEST_PROGRAM = 1e9  # rows·columns²
+_QUESTION = "Uniqueness"
 
 
-def is_unique(model: Model, form: Form, solution: Solution) -> bool | None:
-    """Look for a direction that changes neither L nor Ω and leaves no constraint.
-
-    Return None where that cannot be decided: for a term known only as an expression, or for a
-    problem too large for a rank decision.
-    """
-    lam, coef, point = solution.lam, solution.coef, model.evaluate(solution)
-    if lam == np.inf and model.penalty.built_in:
-        return _has_full_rank(model, model.null_space) if model.loss.strictly_convex else None
-    weights = model.penalty.l1_l2()
-    if lam > 0 and weights is not None and np.all(weights[1]) and model.loss.strictly_convex:
+def is_unique(solver: Solver, form: Form, solution: Solution) -> bool | None:
+    """Look for a direction that stays within the set of solutions; None if that is undecided."""
+    model = solver.model
+    assert solution.measured is not None
+    point, lam = solution.measured, solution.lam
+    if (
+        form.kind == "delta"
+        and point.loss < form.value - 1e3 * TIE * point.excess - 4 * point.loss_rounding
+    ):
+        free = not model.constraints and model.penalty.vanishes_at_zero
+        return not model.null_space.size if free else _decided(solver, solution, ["penalty"])
+    if is_plainly_unique(model, form, solution):
         return True
-    pieces, multipliers = model.pieces, solution.multipliers
-    if model.direct:
-        pieces, multipliers = (
-            [Piece(model.penalty, None, model.penalty_steps, True)],
-            [-point.gradient],
-        )
-    if multipliers is None:  # the floor, found without multipliers
-        free_floor = not model.constraints or not (coef.any() or model.null_space.size)
-        if model.loss.strictly_convex and model.penalty.built_in and free_floor:
-            return _has_full_rank(model, model.null_space)
-        pieces, multipliers = [], []
-    # Where only β = 0 is feasible, the intercept alone is in question.
-    pinned = form == Form("r", 0.0) and model.penalty.built_in and not model.null_space.size
-    known = bool(pieces) or pinned
-
-    # Directions d = (coefficients, intercept) must satisfy fixed·d = 0 and one_sided·d ≥ 0.
-    free = np.full(model.p, not pinned)
-    fixed, one_sided, subgradient = [], [], np.zeros(model.p)
-    for piece, u in zip(pieces, multipliers, strict=True):
-        strength = lam if piece.penalized else 1.0
-        if piece.penalized:
-            subgradient += piece.pull_back(u)
-        if strength == 0 or not piece.atom.built_in:
-            known = known and strength == 0
-            continue
-        held, tied, signs, axes = _tangent(piece.atom, piece.image(coef), u, piece.step, strength)
-        if piece.matrix is None:  # a held coefficient on no axis drops out altogether
-            alone = held & (abs(axes).sum(axis=1) == 0)
-            free, held = free & ~alone, held & ~alone
-        fixed.append((piece.matrix, held, axes))
-        one_sided.append((piece.matrix, tied, signs))
-
-    columns = np.flatnonzero(free)
-    if len(columns) > _MOST_COLUMNS or model.n * len(columns) > _LARGEST_ANALYSIS:
-        return False if lam == 0 and not model.constraints and model.p > model.n else None
-    part = model.design.take(columns).explicit() if columns.size else (np.zeros((model.n, 0)), 0.0)
-    units = 1 / model.spreads[columns]
-    eta = np.column_stack([(dense(part[0]) - part[1]) * units, np.ones(model.n)])
-
-    def rows_of(matrix: Matrix, chosen: Array, axes: Array | None = None) -> Array:
-        if not chosen.any():
-            return np.zeros((0, len(columns) + 1))
-        from scipy import sparse
-
-        full = (sparse.eye_array(model.p, format="csc") if matrix is None else matrix)[:, columns]
-        rows = dense((full.tocsr() if is_sparse(full) else full)[chosen])
-        if axes is not None and axes.shape[1]:
-            rows = rows - dense(axes)[chosen] @ dense(axes.T @ full)
-        return np.column_stack([rows * units, np.zeros(len(rows))])
-
-    equalities = [rows_of(*entry) for entry in fixed]
-    inequalities = [rows_of(matrix, tied) * signs[:, None] for matrix, tied, signs in one_sided]
-    own_fixed, own_one_sided = _loss_rows(model, solution, eta)
-    equalities.append(own_fixed)
-    inequalities.append(own_one_sided)
-    if not model.intercept:
-        equalities.append(np.eye(1, len(columns) + 1, len(columns)))
-    if form.kind != "lam" and lam > 0:  # the bound is active, so Ω itself must not change
-        equalities.append(np.append(subgradient[columns] * units, 0.0)[None])
-    directions = null_basis(_unit_rows(np.vstack(equalities)))
-    if not _cone_has_ray(_unit_rows(np.vstack(inequalities)) @ directions):
-        return True
-    return False if known else None
-
-
-def _tangent(
-    atom: Any, image: Array, u: Array, step: Values, strength: float
-) -> tuple[Array, Array, Array, Array]:
-    """Return the coordinates that must not move (except along the axes) and the one-sided ones."""
-    prox, face_at = atom.prox, atom.face
-    size = _NUDGE * (np.abs(image).max() + np.abs(step * u).max())
-    v = image + step * u
-    if hasattr(atom, "lower"):  # a bound is one-sided unless its multiplier holds it
-        lower, upper = atom.lower + 0 * v, atom.upper + 0 * v
-        held = (np.abs(step * u) > size) | (lower == upper)
-        sides = 1.0 * (image - lower <= size) - 1.0 * (upper - image <= size)
-        tied = ~held & (sides != 0)
-        return held, tied, sides[tied], np.zeros((len(v), 0))
-    outer = prox(image + step * u * (1 + _NUDGE), step * strength)
-    inner = prox(image + step * u * (1 - _NUDGE), step * strength)
-    face = face_at(outer)
-    if face.ridge:
-        return np.ones(len(image), bool), np.zeros(len(image), bool), u[:0], np.zeros((len(u), 0))
-    tied = np.isinf(face_at(inner).curvature) & np.isfinite(face.curvature)
-    return face.curvature > 0, tied, np.sign(u[tied]), face.axes()[0]
-
-
-def _loss_rows(model: Model, solution: Solution, eta: Array) -> tuple[Array, Array]:
-    point, loss, root = model.evaluate(solution), model.loss, np.sqrt(model.weights)
-    if loss.strictly_convex:
-        return eta, eta[:0]
-    if loss.smooth:  # Huber is linear beyond its threshold
-        error, margin = point.eta - model.y, _NUDGE * model.scales.response
-        inner, outer = (
-            loss.curvature(0 * error, np.abs(error) + side, 1.0) > 0 for side in (margin, -margin)
-        )
-        tied = outer & ~inner
-        return eta[inner], eta[tied] * np.sign(error[tied])[:, None]
-    step = 1 / model.scales.stiffness
-    held, tied, signs, axes = _tangent(
-        model.loss_atom, root * point.eta, point.theta / root, step, 1.0
-    )
-    rows = eta * (root + np.zeros(model.n))[:, None]
-    return (rows - dense(axes @ (axes.T @ rows)))[held], rows[tied] * signs[:, None]
-
-
-def _has_full_rank(model: Model, basis: Array) -> bool:
-    if not basis.shape[1]:
-        return True
-    return not null_basis(_unit_rows(model.design.along(basis).T).T).shape[1]
-
-
-def _unit_rows(rows: Array) -> Array:
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    return rows / np.where(lengths > 1e-13 * lengths.max(initial=0.0), lengths, np.inf)
-
-
-def _cone_has_ray(rows: Array) -> bool:
-    """Tell whether some a ≠ 0 has rows·a ≥ 0."""
-    if not rows.shape[1]:
+    slack = form.kind == "lam" or (form.kind == "r" and form.value > point.penalty * (1 + TIE))
+    if (
+        lam == 0
+        and slack
+        and not model.constraints
+        and model.p > model.n
+        and model.penalty.built_in
+    ):
         return False
-    if len(rows) < rows.shape[1] or np.linalg.svd(rows, compute_uv=False)[-1] < 1e-9:
+    if lam == 0:
+        return _decided(solver, solution, ["loss"] if slack else ["loss", "penalty"])
+    if not lam < math.inf or form == Form("lam", math.inf):
+        return _decided(solver, solution, ["penalty", "loss"])
+    with contextlib.suppress(UnboundedError, NotConvergedError):
+        least = ends.least_penalty(solver)
+        if form.kind != "lam" and point.penalty <= least.value + least.rounding:
+            return _decided(solver, solution, ["penalty", "loss"])
+    return _decided(solver, solution, ["both"], fixed_penalty=form.kind != "lam")
+
+
+def is_plainly_unique(model: Model, form: Form, solution: Solution) -> bool:
+    """Tell, by a rank test, that all solutions with these predictions are this one."""
+    lam, penalty = solution.lam, model.penalty
+    assert solution.measured is not None
+    exact_fit = solution.measured.excess <= model.nearly_exact_loss
+    if not (model.loss.strictly_convex or (exact_fit and lam == 0 and model.loss.built_in)):
+        return False
+    weights = penalty.l1_l2()
+    if lam > 0 and weights is not None and np.all(weights[1]):
         return True
+    if penalty.built_in and lam > 0 and not solution.certificate.r and not model.constraints:
+        return _has_full_rank(model, model.null_space)
+    if 0 < lam < math.inf and model.direct and penalty.built_in:
+        if (flat := _flat_directions(model, solution)) is not None:
+            return _has_full_rank(model, flat)
+    index = columns_in_play(model, solution) if lam < math.inf and model.direct else None
+    return _has_full_rank(model, np.arange(model.p) if index is None else index)
+
+
+def _flat_directions(model: Model, solution: Solution) -> Array | None:
+    """Return the directions along which Ω is linear, unless a larger face is tied with this one.
+
+    On the edge of the subdifferential, one of two opposite nudges leads the prox off the face.
+    """
+    penalty, steps, coef = model.penalty, model.penalty_steps, solution.coef
+    gradient = model.evaluate(solution).gradient
+    size = _NUDGE * np.abs(gradient).max() + model.gradient_rounding(solution) * model.spreads
+    face, nudge = penalty.face(coef), size * (2 + np.cos(np.arange(model.p) ** 2.0))
+    for side in (1, -1):
+        other = penalty.face(
+            penalty.prox(coef + steps * (side * nudge - gradient), steps * solution.lam)
+        )
+        same = np.array_equal(np.isinf(face.curvature), np.isinf(other.curvature))
+        if not same or face.axes()[1].size != other.axes()[1].size:
+            return None
+    free, (axes, members) = np.flatnonzero(face.curvature == 0), face.axes()
+    if face.ridge or not members.size:
+        return free[: 0 if face.ridge else None]
+    if model.p * (len(free) + len(members)) > _LARGEST_ANALYSIS:
+        return None
+    return np.c_[dense(axes), np.arange(model.p)[:, None] == free]
+
+
+def _has_full_rank(model: Model, directions: Array) -> bool:
+    """``directions`` are columns of a matrix, or the indices of columns of X."""
+    count = directions.shape[-1]
+    if not count:
+        return True
+    if count + model.intercept > model.n:
+        return False
+    if model.design.is_sparse and directions.ndim == 1:
+        matrix = model.design.take(directions).matrix
+        if not model.intercept and _has_private_rows(matrix):
+            return True
+    if count > _MOST_COLUMNS or model.n * count > _LARGEST_ANALYSIS:
+        return False
+    if directions.ndim == 2:
+        images = model.design.along(directions)
+    else:
+        matrix, means = model.design.take(directions).explicit()
+        images = dense(matrix) - means
+    return not common_null_basis(np.zeros((0, count)), images).shape[1]
+
+
+def _has_private_rows(matrix: Array) -> bool:
+    """Tell whether each column of a sparse matrix has a row to itself, as in a signal's identity."""
+    alone = (matrix != 0).sum(axis=1) == 1
+    return bool(np.all(alone @ abs(matrix)))
+
+
+def _decided(
+    solver: Solver, solution: Solution, objectives: list[str], fixed_penalty: bool = False
+) -> bool | None:
+    """Find the face on which the objectives are least, one after another, and look along it."""
+    model, run = solver.model, solver.run
+    if objectives == ["both"] and (index := _restriction(model, solution)) is not None:
+        model = model.restricted(model.design.take(index), index)
+        solution = Solution(solution.coef[index], solution.intercept, solution.lam)
+    if (model.n + model.p) * model.p**2 > _LARGEST_PROGRAM:
+        return None
+    lowered = Lowered.of(model)
+    if any(block.is_opaque for block in lowered.at(1.0).blocks):
+        return None
+    try:
+        face, level = lowered.constraints, None
+        for name in objectives:
+            if name == "both":
+                program = lowered.at(solution.lam)
+            elif name == "loss" and len(objectives) + model.penalty.built_in == 1:
+                program = lowered.at(0.0)
+            else:
+                own = getattr(lowered, name)
+                program = replace(own + face, start=face.start)
+            saddle = programs.solve(program, run, _QUESTION)
+            face = optimal_face(program, saddle)
+        if fixed_penalty:
+            own = slice(1, 1 + len(lowered.penalty.blocks))
+            level = solution.lam * lowered.penalty.linear + subgradient(program, saddle, own)
+        x, errors = programs.lifted(model, solution, run)
+    except NotConvergedError:
+        return None
+    watched = model.p if objectives == ["penalty"] else lowered.outer
+    return not _can_move(face, x, errors, level, watched, run)
+
+
+def _restriction(model: Model, solution: Solution) -> Array | None:
+    known = model.loss.smooth or solution.theta is not None
+    known = known and (solution.multipliers is not None or not model.constrains_combinations)
+    return columns_in_play(model, solution) if known else None
+
+
+def _can_move(
+    face: Program, x: Twofold, errors: Array, level: Array | None, watched: int, run: Run
+) -> bool:
+    """Tell whether some direction from x stays on a face, and moves one of the first entries."""
+    assert not any(isinstance(block.function, Smooth) for block in face.blocks)
+    blocks = tangent(face, x, errors).constraints
+    basis = free_directions(face, blocks)
+    basis = np.linalg.qr(basis / face.units[:, None])[0]
+    rows = face.stacked([b for b in blocks if isinstance(b.function, Box) and not is_equality(b)])
+    if level is not None:
+        rows = np.vstack([rows, level, -level])
+    sizes = np.abs(rows * face.units) @ np.abs(basis)
+    rows = (rows * face.units) @ basis
+    rows = unit_rows(rows * (np.abs(rows) > 1e-9 * sizes.max(axis=1, initial=0.0)[:, None]))
+    if not np.any(np.abs(basis[:watched]) > 1e-9):
+        return False
     from scipy.optimize import LinearConstraint, milp
 
-    rule = LinearConstraint(rows, 0.0, 1.0)
-    return bool(-milp(-rows.sum(axis=0), constraints=rule, bounds=(-np.inf, np.inf)).fun > 0.5)
+    probe = np.cos(np.arange(1, watched + 1) ** 2.0) @ basis[:watched]
+    rule = [LinearConstraint(rows, -np.inf, 0.0)] if len(rows) else []
+    gains = (milp(sign * probe, constraints=rule, bounds=(-1, 1)).fun for sign in (1, -1))
+    return any(gain < -1e-5 * np.abs(probe).max() for gain in gains)

@@ -1,13 +1,12 @@
-"""The state of one call into penopt: its tolerance, its clock and its scratch space."""
+"""The state of one call into penopt: its tolerance, its clock and what its solvers remember."""
 
 import copy
 import math
 import time
 from typing import Any
 
+from penopt.base.tolerances import DEFAULT_TOLERANCE
 from penopt.base.validation import number, positive
-
-DEFAULT_TOLERANCE = 1e-10
 
 
 class OutOfTime(Exception):
@@ -21,7 +20,12 @@ class Run:
         self.tol = number(positive(tol, "tol"), "tol", 0.0, 1.0)
         self.time_limit = math.inf if time_limit is None else positive(time_limit, "time_limit")
         self._deadline = time.monotonic() + self.time_limit
-        self.scratch: dict[Any, Any] = {}
+        self._forget()
+
+    def _forget(self) -> None:
+        self.cone_programs: dict[Any, Any] = {}  # by atom; each keeps its factorization
+        self.distrusts_prox = False  # a user's prox has failed, so its expression's is used
+        self.conic_status = ""  # of the latest solve through CVXPY
 
     @property
     def seconds_left(self) -> float:
@@ -34,5 +38,5 @@ class Run:
     def afresh(self) -> "Run":
         """Return a run with the same tolerance and deadline, but no memory."""
         other = copy.copy(self)
-        other.scratch = {}
+        other._forget()
         return other

@@ -121,7 +121,7 @@ def generalized(options: Namespace) -> Outcome:
     found = po.generalized_regression(
         table, table.y, options.lam, options.alpha,
         cv=5 if options.folds is None else options.folds,
-        **_pick(options, "intercept", "select", "solver", *["standardize"] * options.standardize),
+        **_pick(options, "intercept", "select", "solver", "standardize"),
     )  # fmt: skip
     names = "intercept", "alpha", "lam", "r", "objective", "lower_bound", "is_global", "alpha_range"
     heading, fields = _heading(table.schema)

@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-from penopt.base.arrays import Array, Expression
-from penopt.constraints import Bounds, LinearConstraint
+import numpy as np
+
+from penopt.base.arrays import Array, Expression, Values, dense
+from penopt.constraints import Bounds, LinearConstraint, listed
 from penopt.expressions import cvx
 from penopt.expressions.programs import split_model
-from penopt.losses import Loss
+from penopt.model.coordinates import Statement
 from penopt.model.data import Data
 from penopt.model.records import Form
-from penopt.penalties import Penalty
+
+_BLOCK = 1_000_000  # entries
 
 
 @dataclass(frozen=True)
@@ -39,27 +42,19 @@ class CvxpyModel:
     penalty: Any
 
 
-def build(
-    data: Data,
-    loss: Loss,
-    penalty: Penalty,
-    constraints: tuple[Any, ...],
-    intercept: bool,
-    deviations: Array | None,
-    form: Form,
-) -> CvxpyModel:
+def build(statement: Statement, form: Form) -> CvxpyModel:
+    """State the problem from the user's own data and parts, and nothing derived from them."""
     import cvxpy as cp
 
-    weights = 1 / data.n if data.weights is None else data.weights / data.weights.sum()
+    data, loss = statement.data, statement.loss
     with cvx.LOCK:
         coef = cp.Variable(data.p, name="coef")
-        offset = cp.Variable(name="intercept") if intercept else cp.Constant(0.0)
+        offset = cp.Variable(name="intercept") if statement.intercept else cp.Constant(0.0)
         strength = cp.Parameter(name=form.kind, nonneg=form.kind == "lam", value=form.value)
-        fit = loss.expr(data.y, data.X @ coef + offset, loss.total_weight * weights)
-        scaled = coef if deviations is None else cp.multiply(deviations, coef)
-        size, rules = split_model(penalty.expr(scaled))
-        for constraint in constraints:
-            rules += _stated(constraint, coef)
+        fit = loss.expr(data.y, data.X @ coef + offset, loss.total_weight * _shares(data))
+        size, rules = penalty_and_rules(statement, coef)
+        for constraint in statement.constraints:
+            rules += [] if callable(constraint) else stated(constraint, coef)
         objective, bound = fit + strength * size, None
         if form.kind != "lam":
             objective, limited = (fit, size) if form.kind == "r" else (size, fit)
@@ -68,10 +63,35 @@ def build(
     return CvxpyModel(problem, coef, offset, bound, strength, fit, size)
 
 
-def _stated(constraint: Any, coef: Expression) -> list[Any]:
+def penalty_and_rules(statement: Statement, coef: Expression) -> tuple[Expression, list[Any]]:
+    """Return Ω with its own constraints and those of the user's functions."""
+    import cvxpy as cp
+
+    scaled = cp.multiply(_deviations(statement.data), coef) if statement.standardize else coef
+    size, rules = split_model(statement.penalty.expr(scaled))
+    for function in filter(callable, statement.constraints):
+        rules += stated(function, coef)
+    return size, rules
+
+
+def stated(constraint: Any, coef: Expression) -> list[Any]:
     if isinstance(constraint, Bounds):
         return constraint.expr(coef)
     if isinstance(constraint, LinearConstraint):
         return constraint.limits.expr(constraint.A @ coef)
-    stated = constraint(coef)
-    return list(stated) if isinstance(stated, list | tuple) else [stated]
+    return listed(constraint(coef))
+
+
+def _shares(data: Data) -> Values:
+    return 1 / data.n if data.weights is None else data.weights / data.weights.sum()
+
+
+def _deviations(data: Data) -> Array:
+    """Compute them apart from the solvers' own, so that the cross-check can see a fault there."""
+    shares = _shares(data) + np.zeros(data.n)
+    width, squares = max(_BLOCK // data.n, 1), []
+    for left in range(0, data.p, width):
+        block = dense(data.X[:, left : left + width])
+        block = block - block[shares.argmax()]
+        squares.append(shares @ (block - shares @ block) ** 2)
+    return np.sqrt(np.concatenate(squares))

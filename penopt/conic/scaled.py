@@ -1,7 +1,6 @@
 """Solving a model through CVXPY, with variables, objective and bound all scaled to order 1."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
     if (rotation := _row_space(model)) is not None:
         reduced, basis = rotation
         answer = solve(reduced, form, solver, accuracy, run)
-        return answer and replace(answer, coef=basis @ answer.coef)
+        return answer and answer.changed(coef=basis @ answer.coef)
     compressed = model.loss.quadratic and model.p <= model.n and model.suits_gram
     entries = model.p**2 if compressed else model.design.entries
     if entries > LARGEST_MODEL:
@@ -63,7 +62,7 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
         problem = cp.Problem(cp.Minimize(objective), rules if bound is None else [bound, *rules])
         status = cvx.run_solver(problem, solver, accuracy, run.seconds_left)
     run.check_time()
-    run.scratch["status"] = status
+    run.conic_status = status
     if status == "failed" or x.value is None or not np.isfinite(x.value).all():
         return None
 
@@ -84,22 +83,24 @@ def _row_space(model: Model) -> tuple[Model, Array] | None:
     """Compress wide data for ridge, whose solution lies in the span of the weighted rows."""
     if model.ridge_weights is None or model.p <= model.n or model.design.is_sparse:
         return None
-    if "row space" not in model.cache:
-        design, inverse = model.design, 1 / np.sqrt(model.ridge_weights) + np.zeros(model.p)
-        squares, left = row_axes(model)
-        distinct = squares.size and squares[0] > 1e-6 * squares[-1]
-        if distinct:  # on the principal axes the Gram matrix is diagonal
-            root, singular = column(np.sqrt(model.weights)), np.sqrt(squares)
-            basis = (design.correlate((left * root / singular).T) * inverse).T
-            image = left * singular / root
-        else:
-            basis, triangle = np.linalg.qr((design.explicit()[0] * inverse).T)
-            image = triangle.T
-        reduced = model.replaced(design=Design(image, design.shares), penalty=Ridge())
-        if distinct:
-            reduced.gram = np.diag(squares)
-        model.cache["row space"] = reduced, basis * inverse[:, None]
-    return model.cache["row space"]
+    return model.derived(_reduced_to_rows)
+
+
+def _reduced_to_rows(model: Model) -> tuple[Model, Array]:
+    design, inverse = model.design, 1 / np.sqrt(model.ridge_weights) + np.zeros(model.p)
+    squares, left = row_axes(model)
+    distinct = squares.size and squares[0] > 1e-6 * squares[-1]
+    if distinct:  # on the principal axes the Gram matrix is diagonal
+        root, singular = column(np.sqrt(model.weights)), np.sqrt(squares)
+        basis = (design.correlate((left * root / singular).T) * inverse).T
+        image = left * singular / root
+    else:
+        basis, triangle = np.linalg.qr((design.explicit()[0] * inverse).T)
+        image = triangle.T
+    reduced = model.replaced(design=Design(image, design.shares), penalty=Ridge())
+    if distinct:
+        reduced.gram = np.diag(squares)
+    return reduced, basis * inverse[:, None]
 
 
 def constraint_rules(model: Model, x: Expression, units: Array) -> list[Any]:

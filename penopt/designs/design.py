@@ -167,6 +167,13 @@ class Design:
         return self.removed + self._implicit_means if self.implicit else self.removed
 
     @cached
+    def offsets(self) -> Values:
+        """The rough size of the means that each product cancels."""
+        if not self.implicit:
+            return 0.0
+        return np.abs(self._implicit_means if self.is_sparse else self.matrix[0])
+
+    @cached
     def root_mean_squares(self) -> Array:
         """The size of each column of Z, which is its standard deviation if Z is centred."""
         means = self._implicit_means if self.implicit else None

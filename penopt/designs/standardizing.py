@@ -65,6 +65,14 @@ class Rescaled(Design):
         return self._source.means / self._divisors
 
     @cached
+    def removed(self) -> Values:  # type: ignore[override]
+        return self._source.removed / self._divisors
+
+    @cached
+    def offsets(self) -> Values:
+        return self._source.offsets / self._divisors
+
+    @cached
     def root_mean_squares(self) -> Array:
         return self._source.root_mean_squares / self._divisors
 

@@ -60,10 +60,7 @@ def reraise_interrupt(result: dict[str, Any]) -> None:
         raise KeyboardInterrupt
 
 
-def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math.inf) -> str:
-    """Solve a CVXPY problem and return its status, which is "failed" after a solver error."""
-    import cvxpy as cp
-
+def settings_for(solver: str, accuracy: float, seconds: float) -> dict[str, Any]:
     known: dict[str, tuple[dict[str, Any], str]] = {
         "SCS": ({"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 20_000}, "time_limit_secs"),
         "CLARABEL": (dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy),
@@ -74,13 +71,21 @@ def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math
     settings, clock = known.get(solver, ({}, ""))
     if clock and seconds < math.inf:
         settings[clock] = max(seconds, 1e-3)
+    return settings
+
+
+def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math.inf) -> str:
+    """Solve a CVXPY problem and return its status, which is "failed" after a solver error."""
+    import cvxpy as cp
+
+    settings = settings_for(solver, accuracy, seconds)
     with quietly():
         try:
             data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
             if solver == "SCS" and data["A"].nnz + getattr(data.get("P"), "nnz", 0) < 200_000:
                 settings["linear_solver"] = "qdldl"  # quicker to set up than the default, MKL
             if solver == "CLARABEL":
-                raw = _solve_by_clarabel(data, settings)
+                raw = solve_by_clarabel(*_for_clarabel(data), settings)
             else:
                 raw = chain.solve_via_data(problem, data, solver_opts=settings)
             if solver == "SCS":
@@ -96,8 +101,7 @@ def run_solver(problem: Any, solver: str, accuracy: float, seconds: float = math
     return problem.status
 
 
-def _solve_by_clarabel(data: dict[str, Any], options: dict[str, Any]) -> Any:
-    """Call Clarabel directly: Ctrl-C needs its callback, which CVXPY gives no way to set."""
+def _for_clarabel(data: dict[str, Any]) -> tuple[Any, Any, Any, Any, list[Any]]:
     import clarabel
     from scipy import sparse
 
@@ -106,11 +110,20 @@ def _solve_by_clarabel(data: dict[str, Any], options: dict[str, Any]) -> Any:
     cones += [*map(clarabel.SecondOrderConeT, dims.soc), *map(clarabel.PSDTriangleConeT, dims.psd)]
     cones += [clarabel.ExponentialConeT()] * dims.exp + [*map(clarabel.PowerConeT, dims.p3d)]
     cones += [clarabel.GenPowerConeT(powers, 1) for powers in dims.pnd]
+    P = sparse.triu(data.get("P", sparse.csc_array((size, size))), format="csc")
+    return P, data["c"], data["A"], data["b"], cones
+
+
+def solve_by_clarabel(
+    P: Any, c: Any, A: Any, b: Any, cones: list[Any], options: dict[str, Any]
+) -> Any:
+    """Call Clarabel directly: Ctrl-C needs its callback, which CVXPY gives no way to set."""
+    import clarabel
+
     settings = clarabel.DefaultSettings()
     for name, value in (options | {"verbose": False}).items():
         setattr(settings, name, value)
-    P = sparse.triu(data.get("P", sparse.csc_array((size, size))), format="csc")
-    solver = clarabel.DefaultSolver(P, data["c"], data["A"], data["b"], cones, settings)
+    solver = clarabel.DefaultSolver(P, c, A, b, cones, settings)
     with _deferred_interrupt() as interrupted:
         solver.set_termination_callback(lambda _: interrupted.is_set())
         return solver.solve()

@@ -15,6 +15,7 @@ ACCURACY = 1e-13
 # An answer whose conic residuals exceed this is not used.
 WORST_ACCURACY = 1e-10
 _ITERATIONS = 10_000
+_LIMIT_MARGIN = 1e-4  # covers the loosest tolerance at which Clarabel reports a solution
 
 
 class InexactConicSolve(NotConvergedError):
@@ -59,6 +60,11 @@ def require_convex(build: Callable[[Any], Any], size: int, what: str) -> None:
             f"The {what} is not convex under CVXPY's DCP rules; the offending part is {part}. "
             "If it is convex, rewrite it with one atom, such as norm2(x) for sqrt(sum_squares(x)) "
             "or square(x) for x * x. For non-convex sparsity use L0() or Lq(q)."
+        )
+    if any(isinstance(part, cp.FiniteSet) for part in constraints):
+        raise InputError(
+            f"The {what} holds a FiniteSet, which is discrete and so not convex. Use bounds "
+            "instead, or solve once for each value."
         )
     for part in (expression, *constraints):
         if part.parameters() or any(
@@ -185,7 +191,8 @@ def evaluate(build: Callable[[Any], Any], point: Array) -> float:
             variable.value = point
             value = float(np.asarray(expression.value).item())
             slack = WORST_ACCURACY * (float(np.abs(point).max()) or 1.0)
-            outside = any(np.max(part.violation()) > slack for part in constraints)
+            rules = [*constraints, *expression.domain]
+            outside = any(np.max(part.violation()) > slack for part in rules)
             return math.inf if outside or math.isnan(value) else value
 
     def epigraph(beta: Any) -> Any:  # keeps the constant term, which compiled objectives drop
@@ -193,4 +200,38 @@ def evaluate(build: Callable[[Any], Any], point: Array) -> float:
         expression, constraints = split_model(build(beta))
         return height, [expression <= height, *constraints]
 
-    return ConeProgram(epigraph, len(point)).value(point)
+    try:
+        return ConeProgram(epigraph, len(point)).value(point)
+    except InexactConicSolve:  # SCS is slow at the apex of a cone
+        with cvx.quietly():
+            variable = cp.Variable(len(point))
+            expression, constraints = split_model(build(variable))
+            problem = cp.Problem(cp.Minimize(expression), [variable == point, *constraints])
+            if cvx.run_solver(problem, "CLARABEL", ACCURACY) == "failed" or problem.value is None:
+                raise
+        return float(problem.value)
+
+
+def inner_variables(build: Callable[[Any], Any], size: int) -> set[int]:
+    """Return the ids of the variables that a function uses beside its argument."""
+    import cvxpy as cp
+
+    with cvx.quietly():
+        variable = cp.Variable(size)
+        expression, constraints = split_model(build(variable))
+    parts = [*constraints, expression] if isinstance(expression, cp.Expression) else constraints
+    return {used.id for part in parts for used in part.variables()} - {variable.id}
+
+
+def lower_limit(build: Callable[[Any], Any], size: int, what: str) -> float:
+    """Return a number that a convex expression does not fall below."""
+    import cvxpy as cp
+
+    with cvx.quietly():
+        expression = build(cp.Variable(size))
+        if expression.is_nonneg():
+            return 0.0
+        problem = cp.Problem(cp.Minimize(expression))
+        if not cvx.run_solver(problem, "CLARABEL", 1e-9).startswith("optimal"):
+            raise InputError(f"{what} must be bounded below, and Clarabel found no least value.")
+    return float(problem.value - _LIMIT_MARGIN * (1 + abs(problem.value)))

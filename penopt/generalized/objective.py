@@ -8,9 +8,9 @@ import numpy as np
 
 from penopt.base.arrays import EPS, Array, Values, dense
 from penopt.base.errors import InputError, UnboundedError
+from penopt.base.tolerances import rank_tolerance
 from penopt.designs.design import Design
 from penopt.designs.standardizing import standardized
-from penopt.linalg.leastsquares import rank_tolerance
 from penopt.model.data import Data
 
 MOST_COLUMNS = 5000  # outside [0, 1] the work is on dense p×p matrices

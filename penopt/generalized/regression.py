@@ -12,7 +12,6 @@ from penopt.base.validation import (
     flag,
     number,
     real_array,
-    real_matrix,
     weight_vector,
 )
 from penopt.expressions import cvx
@@ -21,6 +20,7 @@ from penopt.generalized.inner import Minimum, minimize
 from penopt.generalized.objective import Objective
 from penopt.generalized.results import GeneralizedFit
 from penopt.model.data import Data
+from penopt.model.schema import coded
 from penopt.selection import read_splits
 
 
@@ -114,7 +114,7 @@ def alpha_max(X: Any, lam: float, *, intercept: bool = True, standardize: bool =
     Generalized regression has a minimum at every finite α < α* and at none above. At α* itself
     it depends on y, except that α = 1 always has one.
     """
-    data = Data(X, np.zeros(real_matrix(X).shape[0]))
+    data = Data(X, np.zeros(coded(X).matrix.shape[0]))
     return _objective(data, intercept, standardize).alpha_max(number(lam, "lam"))
 
 

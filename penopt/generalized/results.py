@@ -16,7 +16,7 @@ from penopt.base.validation import finite_vector
 from penopt.generalized.holdout import Validation, alpha_grid
 from penopt.generalized.inner import Minimum, convex_problem, minimize
 from penopt.generalized.objective import Objective
-from penopt.results.fit import labels, matched_columns
+from penopt.results.fit import labels
 
 _SHOWN = 30
 _PROFILE_SIZE = 21  # values of α in each part of the range
@@ -108,7 +108,7 @@ class GeneralizedFit(Displayed):
 
     def predict(self, X: Any) -> Array:
         """Return intercept + X·coef. A data frame's columns are matched by name."""
-        return self.intercept + matched_columns(X, self.feature_names, len(self.coef)) @ self.coef
+        return self.intercept + self._objective.data.schema.read(X, len(self.coef)) @ self.coef
 
     def profile(self, alpha: Any = None) -> Profile:
         """Return V(α) at this λ, on the given values or on a grid over ``alpha_range``."""
@@ -157,8 +157,9 @@ class GeneralizedFit(Displayed):
         return plot_profile(self, ax)
 
     def to_frame(self) -> Any:
-        """Return the coefficients as a pandas data frame, indexed by feature."""
-        return data_frame({"coef": self.coef}, labels(self.feature_names, len(self.coef)))
+        """Return a pandas data frame of the intercept and the coefficients, indexed by feature."""
+        names = ["intercept", *labels(self.feature_names, len(self.coef))]
+        return data_frame({"coef": np.append(self.intercept, self.coef)}, names)
 
     def __repr__(self) -> str:
         names, shown = labels(self.feature_names, len(self.coef)), np.flatnonzero(self.coef)

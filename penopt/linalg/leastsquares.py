@@ -9,6 +9,7 @@ import numpy as np
 from penopt.base.arrays import EPS, Array, Matrix, Values, dense, is_sparse
 from penopt.base.display import Displayed
 from penopt.base.errors import InputError
+from penopt.base.tolerances import rank_tolerance
 from penopt.base.validation import feature_names, number, real_array, real_matrix, require_finite
 from penopt.linalg.accurate import augmented_residuals, power_of_two_above
 
@@ -85,11 +86,6 @@ def least_squares(A: Any, B: Any, *, rcond: float | None = None) -> LeastSquares
     if targets.ndim == 1:
         return LeastSquares(coef[:, 0], factors.inverse.shape[1], float(rss[0]), factors.row_space)
     return LeastSquares(coef, factors.inverse.shape[1], rss, factors.row_space)
-
-
-def rank_tolerance(shape: tuple[int, ...]) -> float:
-    """Return the share of the largest singular value that rounding alone can produce."""
-    return 4 * EPS * max(shape)
 
 
 def dense_matrix(values: Any, name: str) -> Array:

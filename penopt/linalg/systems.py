@@ -13,6 +13,7 @@ from penopt.base.errors import InputError
 Solve: TypeAlias = Callable[[Array], Array]
 
 _ALWAYS_DENSE = 600
+_LARGEST_CHEAP = 1500
 _LARGEST_FILLED = 5000
 _LARGEST_FACTORED = 10_000
 _LARGEST_PRODUCT = 10_000_000
@@ -87,6 +88,36 @@ class ShrinkingSystem:
         return not np.all(np.abs(residual) <= 16 * EPS * (root @ np.abs(solution)) * root)
 
 
+class StiffLeastSquares:
+    """Solves r = Bx + shift with Bᵀr = −slope, however unequal the sizes of B's rows are.
+
+    With sorted rows and pivoted columns, Householder's QR is accurate in every row.
+    """
+
+    def __init__(self, matrix: Array) -> None:
+        from scipy.linalg import qr
+
+        if not np.isfinite(matrix).all():
+            raise np.linalg.LinAlgError("the matrix is not finite")
+        self.rows, order = len(matrix), np.argsort(-np.abs(matrix).max(axis=1, initial=0.0))
+        left, self._upper, self._pivots = qr(
+            matrix[order], overwrite_a=True, mode="economic", pivoting=True, check_finite=False
+        )
+        self._left, self._order = left, order
+
+    def solve(self, shift: Array, slope: Array) -> tuple[Array, Array]:
+        """Return x and r."""
+        if not len(slope):
+            return slope, shift
+        trsv, gemv = _routines()[0].dtrsv, _routines()[0].dgemv  # in the BLAS that factored
+        shift, x, r = shift[self._order], np.empty(len(slope)), np.empty(self.rows)
+        parts = -trsv(self._upper, slope[self._pivots], trans=1)
+        parts -= gemv(1.0, self._left, shift, trans=1)
+        x[self._pivots] = trsv(self._upper, parts)
+        r[self._order] = shift + gemv(1.0, self._left, parts)
+        return x, r
+
+
 @functools.cache
 def _routines() -> tuple[Any, Any]:
     from scipy.linalg import blas, lapack
@@ -154,6 +185,43 @@ def normal_solver(diagonal: Array, parts: Sequence[tuple[Matrix, Values]]) -> So
     return solve
 
 
+def steady_normal_solver(
+    diagonal: Array, parts: Sequence[tuple[Matrix, Values]], check_time: Callable[[], None]
+) -> Solve:
+    """Solve with Σ Aᵀ diag(w) A, which has this ``diagonal``, even if it or a part is singular.
+
+    A large system is solved by conjugate gradients. Where a factorization stays sparse, that of a
+    slightly damped system is the preconditioner.
+    """
+    size, diagonal = len(diagonal), np.where(diagonal > 0, diagonal, 1.0)
+    products = sum(_products(rows[w != 0]) for rows, w in parts if is_sparse(rows))
+    thick = sum(np.count_nonzero(w) for rows, w in parts if not is_sparse(rows))
+    factorable = products <= 50 * size and thick <= _LARGEST_CHEAP
+    if size <= _ALWAYS_DENSE or (size <= _LARGEST_CHEAP and not factorable):
+        squares = (dense(_square(rows, w)) for rows, w in parts)
+        return cholesky_solver(sum(squares, np.diag(16 * EPS * diagonal)))
+    root = np.sqrt(diagonal)
+    rough = normal_solver(1e-9 * diagonal, parts) if factorable else lambda x: x / diagonal
+
+    def product(x: Array) -> Array:
+        check_time()
+        return sum((w * (rows @ (x / root))) @ rows for rows, w in parts) / root
+
+    def solve(right: Array) -> Array:
+        unit = np.abs(right / root).max() or 1.0
+        scaled = conjugate_gradients(
+            product, right / (root * unit), lambda x: root * rough(root * x), 1e-8,
+            100 if factorable else 3000,
+        )  # fmt: skip
+        return unit * scaled / root
+
+    return solve
+
+
+def _products(matrix: Matrix) -> float:
+    return float(np.sum(np.diff(matrix.tocsr().indptr).astype(float) ** 2))
+
+
 def _sparse_solver(matrix: Matrix) -> Solve:
     """Factor a sparse positive definite matrix. The right-hand side may have several columns."""
     from scipy import sparse
@@ -194,15 +262,6 @@ def require_little_fill(matrix: Matrix) -> None:
             f"{_LARGEST_FACTORED:,} columns. Use fewer columns, or a lasso, group or SLOPE "
             "penalty with no constraints but bounds."
         )
-
-
-def null_basis(matrix: Array) -> Array:
-    """Return an orthonormal basis of the null space, as columns."""
-    wide = matrix.shape[0] < matrix.shape[1]
-    _, singular, right = np.linalg.svd(matrix, full_matrices=wide)
-    rank = np.count_nonzero(singular > 4 * EPS * max(matrix.shape) * singular.max(initial=0.0))
-    basis = right[rank:].T
-    return basis * (np.abs(basis) > 16 * EPS)  # a column of zeros gives an exact unit vector
 
 
 def _square(rows: Matrix, weights: Array | None) -> Matrix:

@@ -6,24 +6,24 @@ import numpy as np
 
 from penopt.base.arrays import Array, Expression, Values
 from penopt.base.errors import InputError
-from penopt.losses.base import Loss, weighted_sum
+from penopt.base.tolerances import NEARLY_EXACT
+from penopt.losses.base import Loss, weighted_mean, weighted_sum
 
 # Trial steps may overshoot; a capped exponent keeps them finite, and they are then rejected.
 _LARGEST_EXPONENT = 300.0
 
 
 class Logistic(Loss):
-    """The logistic loss, ℓ = log(1 + exp(η)) − yη, for y in {0, 1}."""
+    """The logistic loss, ℓ = log(1 + exp(η)) − yη, for labels 0 and 1 or proportions between."""
 
-    of_residuals = False
+    strictly_convex = True
 
     def value(self, y: Array, eta: Array, w: Values) -> Values:
-        margin = (1 - 2 * y) * eta
-        return (w * (np.maximum(margin, 0.0) + np.log1p(np.exp(-np.abs(margin))))).sum()
+        return (w * (((eta > 0) - y) * eta + np.log1p(np.exp(-np.abs(eta))))).sum()
 
     def gradient(self, y: Array, eta: Array, w: Values) -> Array:
-        sign = 1 - 2 * y
-        return w * sign * self.mean(sign * eta)  # mean(η) − y would cancel for large |η|
+        small = np.exp(-np.abs(eta))  # mean(η) − y would cancel for large |η|
+        return w * ((~np.signbit(eta) - y) - np.copysign(small / (1 + small), eta))
 
     def curvature(self, y: Array, eta: Array, w: Values) -> Values:
         small = np.exp(-np.abs(eta))
@@ -32,21 +32,31 @@ class Logistic(Loss):
     def expr(self, y: Array, eta: Expression, w: Values, unit: float = 1.0) -> Expression:
         import cvxpy as cp
 
-        return weighted_sum(w, cp.logistic(cp.multiply(unit * (1 - 2 * y), eta)))
+        likelier = y > 0.5  # measured from this label, a well-fitted row does not cancel
+        rows = weighted_sum(w, cp.logistic(cp.multiply(unit * (1 - 2 * likelier), eta)))
+        return rows + (unit * w * (likelier - y)) @ eta if np.any(y != likelier) else rows
 
     def best_constant(self, y: Array, w: Values) -> float:
-        share = super().best_constant(y, w)
-        return math.log(share / (1 - share)) if y.min() < y.max() else 0.0
+        share = weighted_mean(y, w)
+        return math.log(share / (1 - share)) if y.min() < 1 and 0 < y.max() else 0.0
+
+    def least_value(self, y: Array, w: Values) -> float:
+        if not np.count_nonzero(y * (1 - y)):
+            return 0.0
+        return -float((w * (_x_log_x(y) + _x_log_x(1 - y))).sum())
+
+    def nearly_exact(self, y: Array, w: Values) -> float:
+        return float((w * np.where(y * (1 - y), NEARLY_EXACT**2, NEARLY_EXACT)).sum())
 
     def escape_directions(self, y: Array) -> Array:
-        return 2 * y - 1
+        return 1.0 * (y == 1) - (y == 0)
 
     def check_response(self, y: Array) -> None:
-        wrong = np.flatnonzero((y != 0) & (y != 1))
+        wrong = np.flatnonzero((y < 0) | (y > 1))
         if wrong.size:
             raise InputError(
-                f"Logistic() needs labels 0 and 1, but y is {y[wrong[0]]:g} at row {wrong[0]}. "
-                "Recode the labels, for example y == positive_label."
+                f"Logistic() needs labels 0 and 1, or proportions between, but y is "
+                f"{y[wrong[0]]:g} at row {wrong[0]}. Recode the labels, for example y == positive_label."
             )
 
     def mean(self, eta: Array) -> Array:
@@ -59,7 +69,7 @@ class Logistic(Loss):
 class Poisson(Loss):
     """The Poisson loss, ℓ = exp(η) − yη, for y ≥ 0."""
 
-    of_residuals = False
+    strictly_convex = True
 
     def value(self, y: Array, eta: Array, w: Values) -> Values:
         return (w * (self.mean(eta) - y * eta)).sum()
@@ -78,10 +88,17 @@ class Poisson(Loss):
         return rates - (unit * w * y) @ eta
 
     def best_constant(self, y: Array, w: Values) -> float:
-        return math.log(super().best_constant(y, w) or 1.0)
+        return math.log(weighted_mean(y, w) or 1.0)
 
     def least_value(self, y: Array, w: Values) -> float:
-        return float((w * y * (1 - np.log(np.where(y > 0, y, 1.0)))).sum())
+        return float((w * (y - _x_log_x(y))).sum())
+
+    def excess(self, y: Array, eta: Array, w: Values) -> float:
+        apart = np.minimum(eta, _LARGEST_EXPONENT) - np.log(np.where(y > 0, y, 1.0))
+        return float((w * np.where(y > 0, y * (np.expm1(apart) - apart), self.mean(eta))).sum())
+
+    def nearly_exact(self, y: Array, w: Values) -> float:
+        return float((w * y).sum()) * NEARLY_EXACT**2 / 2
 
     def escape_directions(self, y: Array) -> Array:
         return np.where(y == 0, -1.0, 0.0)
@@ -98,3 +115,7 @@ class Poisson(Loss):
 
     def formula(self, mean: str) -> str:
         return f"{mean} (exp(ηᵢ) − yᵢηᵢ)"
+
+
+def _x_log_x(x: Array) -> Array:
+    return x * np.log(np.where(x > 0, x, 1.0))

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from penopt.base.arrays import Array, Expression, Values
+from penopt.base.box import Box
 from penopt.base.errors import InputError
 from penopt.base.face import Face
 from penopt.base.validation import number, positive
-from penopt.losses.base import Loss, weighted_sum
+from penopt.losses.base import ResidualLoss, weighted_sum
 
 
-class Huber(Loss):
+class Huber(ResidualLoss):
     """Huber's loss of the error e = y − η: e²/2 for |e| ≤ delta, else delta·(|e| − delta/2).
 
     Parameters
@@ -20,7 +21,7 @@ class Huber(Loss):
         Where the loss turns linear, in the units of y.
     """
 
-    strictly_convex = False
+    robust = True
 
     def __init__(self, delta: float = 1.0) -> None:
         self.delta = positive(delta, "Huber's delta")
@@ -36,6 +37,9 @@ class Huber(Loss):
     def curvature(self, y: Array, eta: Array, w: Values) -> Values:
         return w * (np.abs(eta - y) <= self.delta)
 
+    def box(self, w: Values) -> Box:
+        return Box(-self.delta * w, self.delta * w, 1 / w)
+
     def expr(self, y: Array, eta: Expression, w: Values, unit: float = 1.0) -> Expression:
         import cvxpy as cp
 
@@ -49,7 +53,7 @@ class Huber(Loss):
         return f"{mean} huber(yᵢ − ηᵢ), e²/2 up to |e| = {self.delta:g} and linear beyond"
 
 
-class Quantile(Loss):
+class Quantile(ResidualLoss):
     """The quantile (pinball) loss of the error e = y − η: max(τe, (τ − 1)e).
 
     Parameters
@@ -59,7 +63,7 @@ class Quantile(Loss):
     """
 
     smooth = False
-    strictly_convex = False
+    robust = True
 
     def __init__(self, tau: float = 0.5) -> None:
         self.tau = number(tau, "tau", 0.0, 1.0)
@@ -78,6 +82,9 @@ class Quantile(Loss):
         # CVXPY infers wrong bounds for maximum(τe, (τ − 1)e), which HiGHS then calls infeasible.
         error = y / unit - eta
         return unit * weighted_sum(w, 0.5 * cp.abs(error) + (self.tau - 0.5) * error)
+
+    def box(self, w: Values) -> Box:
+        return Box(-self.tau * w, (1 - self.tau) * w)
 
     def atom(self, y: Array, w: Values) -> Any:
         root = np.sqrt(w)

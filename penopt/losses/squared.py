@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from penopt.base.arrays import Array, Expression, Values, weighted_squares
+from penopt.base.box import Box
 from penopt.base.face import Face
-from penopt.losses.base import Loss
+from penopt.losses.base import ResidualLoss
 
 
-class Squared(Loss):
+class Squared(ResidualLoss):
     """The squared loss, ℓ = (y − η)²/2, so that L = RSS/(2n)."""
 
-    quadratic = True
+    quadratic = strictly_convex = True
 
     def value(self, y: Array, eta: Array, w: Values) -> Values:
         return 0.5 * weighted_squares(eta - y, w)
@@ -25,6 +26,9 @@ class Squared(Loss):
     def curvature(self, y: Array, eta: Array, w: Values) -> Values:
         return w
 
+    def box(self, w: Values) -> Box:
+        return Box(compliance=1 / w)
+
     def expr(self, y: Array, eta: Expression, w: Values, unit: float = 1.0) -> Expression:
         import cvxpy as cp
 
@@ -34,11 +38,10 @@ class Squared(Loss):
         return f"{mean} (yᵢ − ηᵢ)²/2"
 
 
-class SquareRoot(Loss):
+class SquareRoot(ResidualLoss):
     """The square-root loss, L = √(RSS/n). A good λ for it does not depend on the noise level."""
 
     smooth = False
-    strictly_convex = False
 
     @property
     def total_weight(self) -> float:

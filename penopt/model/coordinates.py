@@ -1,36 +1,40 @@
 """From the data's units to the solvers' coordinates, and back."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from penopt.base.arrays import Array, Values, is_sparse
-from penopt.constraints import Bounds, constraint_terms
+from penopt.base.arrays import Array, Values
+from penopt.constraints import constraint_terms
 from penopt.designs.design import Design
 from penopt.designs.standardizing import standardized
-from penopt.linalg.leastsquares import least_squares
 from penopt.losses import Loss
+from penopt.model import user_functions
 from penopt.model.data import Data
 from penopt.model.model import Model
-from penopt.model.records import Solution
+from penopt.model.origin import Origin
 from penopt.penalties.base import Penalty
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
 
 
+class Statement(NamedTuple):
+    """A problem as the user stated it."""
+
+    data: Data
+    loss: Loss
+    penalty: Penalty
+    constraints: tuple[Any, ...]
+    intercept: bool
+    standardize: bool
+
+
 class Coordinates:
     """Builds the model of some data, and maps its solutions to the data's units and back."""
 
-    def __init__(
-        self,
-        data: Data,
-        loss: Loss,
-        penalty: Penalty,
-        constraints: tuple[Any, ...],
-        intercept: bool,
-        standardize: bool,
-    ) -> None:
-        self._data, X, y = data, data.X, data.y
+    def __init__(self, statement: Statement) -> None:
+        data, loss, penalty, constraints, intercept, standardize = self.statement = statement
+        X, y = data.X, data.y
         shares: Values = 1 / data.n
         if data.weights is not None:
             shares = data.weights / data.weights.sum()
@@ -46,54 +50,22 @@ class Coordinates:
                 penalty = _blind_to(penalty, self.deviations == 0, design, bool(constraints))
         else:
             design = Design.build(X, shares, intercept)
-        self.y_centre = 0.0
+        y_centre, centred = 0.0, y
         if intercept and loss.of_residuals:
-            first, y = y[0], y - y[0]  # exact for a huge mean and for a constant y
-            centre = loss.best_constant(y, shares)
-            y, self.y_centre = y - centre, first + centre
-        terms = constraint_terms(constraints, data.p, self.scale)
-        self.model = Model(design, y, loss, penalty, terms, intercept)
-        self._limits = constraint_terms(constraints, data.p, None)[-1:] if standardize else []
-
-    def to_data(self, solution: Solution) -> tuple[Array, Values]:
-        """Return the coefficients and the intercept in the data's units."""
-        if solution.refined and solution.lam == 0 and (exact := self._uncentred_fit()) is not None:
-            return exact[1:], exact[0]
-        intercept = 0.0
-        if self.model.intercept:
-            means = None if solution.point is None else solution.point.offset
-            if means is None:
-                means = solution.coef @ self.model.design.means
-            intercept = self.y_centre - means + solution.intercept
-        coef = solution.coef + 0.0  # a copy, with no negative zeros
-        if self.scale is not None:
-            coef /= self.scale
-        for atom, matrix in self._limits:
-            if matrix is None and isinstance(atom, Bounds):  # undo the rounding of the division
-                for limit in (atom.lower, atom.upper):
-                    coef = np.where(solution.coef == limit * self.scale, limit, coef)
-        return coef, intercept
-
-    def _uncentred_fit(self) -> Array | None:
-        """Refit a small unique least-squares solution, since centring costs it digits."""
-        data, model = self._data, self.model
-        plain = model.intercept and model.loss.quadratic and data.weights is None
-        if (
-            not plain
-            or not model.y.any()
-            or is_sparse(data.X)
-            or data.X.size > 20_000
-            or data.p >= data.n
-        ):
-            return None
-        exact = least_squares(np.column_stack([np.ones(data.n), data.X]), data.y)
-        return exact.coef if exact.rank > data.p else None
-
-    def from_data(self, coef: Array, intercept: float) -> Solution:
-        scaled = coef if self.scale is None else coef * self.scale
-        if not self.model.intercept:
-            return Solution(scaled, intercept)
-        return Solution(scaled, intercept - self.y_centre + scaled @ self.model.design.means)
+            # Taking off the most central entry is exact for a huge mean and for a constant y.
+            central = y[np.abs(y - loss.best_constant(y, shares)).argmin()]
+            rest = loss.best_constant(centred := y - central, shares)
+            centred, y_centre = centred - rest, central + rest
+        if not penalty.built_in or any(map(callable, constraints)):
+            penalty, constraints = user_functions.joined(penalty, constraints, data.p, self.scale)
+        terms = constraint_terms(constraints, data.p, self.scale) if constraints else []
+        limits: tuple[Values, ...] = ()
+        if standardize and terms and terms[-1].matrix is None:
+            box = constraint_terms(constraints, data.p, None)[-1].atom
+            limits = box.lower, box.upper
+        origin = Origin(X, y, design, intercept, self.scale, y_centre, limits)
+        self.model = Model(design, centred, loss, penalty, terms, intercept, origin)
+        self.to_data, self.from_data = origin.to_data, origin.from_data
 
 
 def _blind_to(penalty: Penalty, constant: Array, design: Design, constrained: bool) -> Penalty:

@@ -5,7 +5,9 @@ removes the intercept; other losses keep it as a variable.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,14 +15,19 @@ from penopt.base.arrays import EPS, Array, Matrix, Values, weighted_squares
 from penopt.base.errors import InputError
 from penopt.base.immutable import cached
 from penopt.base.run import Run
+from penopt.base.tolerances import CONIC_ROUNDING, FEW_ROUNDINGS, NEARLY_EXACT
 from penopt.constraints import Bounds
-from penopt.designs.design import Design
+from penopt.designs.design import LARGEST_EXPLICIT, Design
 from penopt.expressions.programs import ConeProgram
 from penopt.losses import Loss
+from penopt.model.origin import Origin
 from penopt.model.records import Point, Solution
 from penopt.penalties.base import Penalty, Term
 
 _LARGEST_GRAM = 6000
+_OUTLYING = 100.0  # times the median size of y; a robust loss takes no scale from beyond it
+
+Value = TypeVar("Value")
 
 
 class Piece(NamedTuple):
@@ -37,6 +44,9 @@ class Piece(NamedTuple):
     def pull_back(self, vector: Array) -> Array:
         return vector if self.matrix is None else vector @ self.matrix
 
+    def absolute(self) -> "Piece":
+        return self._replace(matrix=None if self.matrix is None else abs(self.matrix))
+
 
 class Model:
     """Minimize L(y, intercept + Z·b) + λ·Ω(b) subject to the constraint terms."""
@@ -49,17 +59,38 @@ class Model:
         penalty: Penalty,
         constraints: list[Term],
         intercept: bool,
+        origin: Origin | None = None,
     ) -> None:
         self.design, self.y, self.loss, self.penalty = design, y, loss, penalty
         self.constraints, self.intercept = constraints, intercept
         self.n, self.p = design.n, design.p
         self.weights = loss.total_weight * design.shares
         self.free_intercept = intercept and not loss.quadratic
-        self.cache: dict[str, Any] = {}  # only what depends on the model alone
+        self._derived: dict[Any, Any] = {}
+        if origin is not None:
+            self.origin = origin
+
+    def derived(self, compute: Callable[..., Value], *arguments: Any, **aids: Any) -> Value:
+        """Return compute(model, *arguments, **aids), once. It must not depend on the aids."""
+        if (key := (compute, *arguments)) not in self._derived:
+            self._derived[key] = compute(self, *arguments, **aids)
+        return self._derived[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_derived": {}}
+
+    @cached
+    def origin(self) -> Origin:
+        """The exact data. A model that no user stated is its own origin."""
+        matrix, means = self.design.explicit()
+        design = Design(matrix, self.design.shares, means)
+        return Origin(matrix, self.y, design, self.intercept)
 
     def replaced(self, **changes: Any) -> "Model":
         names = ("design", "y", "loss", "penalty", "constraints", "intercept")
-        return Model(**({name: getattr(self, name) for name in names} | changes))
+        same_data = changes.keys() <= {"loss", "penalty", "constraints"}
+        parts = {name: getattr(self, name) for name in names} | changes
+        return Model(**parts, origin=vars(self).get("origin") if same_data else None)
 
     def restricted(self, design: Design, index: Array) -> "Model":
         """Return the model of some columns, whose design the caller has gathered."""
@@ -68,7 +99,9 @@ class Model:
             for atom, matrix in self.constraints
         ]
         part = Model(design, self.y, self.loss, self.penalty.restrict(index), rules, self.intercept)
-        part.scales = self.scales
+        part.scales, part.least_loss = self.scales, self.least_loss
+        part.nearly_exact_loss = self.nearly_exact_loss
+        part.y_centre, part.standardized = self.y_centre, self.standardized
         return part
 
     def start(self, lam: float = 0.0) -> Solution:
@@ -109,6 +142,22 @@ class Model:
                 return coef[:, used] @ products[:-1] - products[-1]
         return self.design.correlate(theta)
 
+    def lagrangian_gradient(self, solution: Solution) -> Array:
+        """Return the gradient of the loss plus that of the linear constraints."""
+        gradient = self.evaluate(solution).gradient
+        if solution.multipliers is not None:
+            for piece, own in zip(self.pieces, solution.multipliers, strict=True):
+                gradient = gradient if piece.matrix is None else gradient + piece.pull_back(own)
+        return gradient
+
+    def unblocked(self, gradient: Array) -> Array:
+        """Zero the gradient where a bound at 0 stops the coefficient from following it."""
+        for bounds, matrix in self.constraints:
+            if matrix is None:
+                blocked = np.where(gradient > 0, bounds.lower == 0, bounds.upper == 0)
+                gradient = np.where(blocked, 0.0, gradient)
+        return gradient
+
     def gradient_size(self, theta: Values) -> Values:
         """Return the bound on |zⱼᵀθ| for a column of unit spread."""
         if not isinstance(theta, np.ndarray):
@@ -123,40 +172,34 @@ class Model:
             stiffness = self.gradient_size(self.loss.curvature(self.y, point.eta, self.weights))
         size = np.abs(solution.coef) @ self.spreads + abs(solution.intercept) + scales.response
         own = self.gradient_size(point.theta)
-        return np.minimum(64 * EPS * (own + stiffness * size), self.largest_rounding(solution))
-
-    def largest_rounding(self, solution: Solution) -> Values:
-        """Return the most that rounding may excuse, however large the coefficients are.
-
-        An error in the gradient changes the objective by that error times the coefficients.
-        A refined least-squares solution is exempt, since its accuracy does not rest on this bound.
-        """
-        scales = self.scales
-        reach = (np.abs(solution.coef) @ self.spreads) * (not solution.refined)
-        point = self.evaluate(solution)
-        loss = np.maximum(scales.loss, point.loss - self.least_loss)
-        return 1e-6 * loss / np.maximum(scales.response, reach / 100)
+        return 64 * EPS * (own + stiffness * size)
 
     def penalty_rounding(self, coef: Array) -> float:
-        """Estimate the rounding error of Ω(coef)."""
-        value = abs(self.penalty.value(coef))
+        """Estimate by how much a few roundings of each coefficient change Ω."""
         if not self.penalty.built_in:
-            return 1e-12 * (value + self.kink_size)
-        images = [(piece, abs(piece.matrix) @ np.abs(coef)) for piece in self.pieces
-                  if piece.penalized and piece.matrix is not None]  # fmt: skip
-        return 16 * EPS * value + sum(piece.atom.value(8 * EPS * size) for piece, size in images)
+            conic = self.penalty.has_inner_variables(self.p)
+            size = abs(self.penalty.value(coef)) + self._variation(coef)
+            return (CONIC_ROUNDING if conic else 4 * FEW_ROUNDINGS) * size
+        total = 4 * FEW_ROUNDINGS * self.penalty.value(coef)
+        for piece in self.pieces:
+            if piece.penalized and piece.matrix is not None:
+                blur = 2 * FEW_ROUNDINGS * piece.absolute().image(np.abs(coef))
+                image = np.abs(piece.image(coef))
+                total += max(piece.atom.value(image + blur) - piece.atom.value(image), 0.0)
+        return total
 
     def prox(self, atom: Any, size: int, run: Run, trusted: bool = False) -> Any:
         """Return an atom's prox(v, step); from its expression if it has none, or none to trust."""
         if atom.built_in and (not isinstance(atom, Penalty) or atom.provides("prox")):
             return atom.prox
-        trusted = trusted or "distrust prox" in run.scratch
+        trusted = trusted or run.distrusts_prox
         if isinstance(atom, Penalty) and atom.provides("prox") and not trusted:
             return _checked(atom.prox)
-        if atom not in run.scratch:
+        if atom not in run.cone_programs:
             build = atom.expr if isinstance(atom, Penalty) else lambda b: (0, atom.expr(b))
-            run.scratch[atom] = ConeProgram(build, size, float(np.abs(self.typical_coef).max()))
-        return run.scratch[atom].prox
+            typical = float(np.abs(self.typical_coef).max())
+            run.cone_programs[atom] = ConeProgram(build, size, typical)
+        return run.cone_programs[atom].prox
 
     def pooled(self, steps: Array, atom: Any, power: float = -1.0) -> Values:
         """Take a power mean of steps over each block of an atom, as its prox demands."""
@@ -227,6 +270,26 @@ class Model:
         return np.where(spreads > 0, spreads, spreads.max() or 1.0)
 
     @cached
+    def magnitudes(self) -> Array:
+        """The sizes of the columns as they are stored, which set the rounding of products."""
+        sampled = self.screenable or self.design.entries <= LARGEST_EXPLICIT
+        if sampled or ("gram" in vars(self) and self.design.gathered):
+            return self.spreads + self.design.offsets
+        if "gram" in vars(self):
+            exact = np.sqrt(np.abs(self.gram.diagonal()) / self.loss.total_weight)
+        else:
+            exact = self.design.root_mean_squares
+        return np.maximum(exact, self.spreads) + self.design.offsets
+
+    @cached
+    def y_centre(self) -> float:
+        return self.origin.y_centre
+
+    @cached
+    def standardized(self) -> bool:
+        return self.origin.scale is not None
+
+    @cached
     def steps(self) -> Array:
         """The inverse curvature of the loss along each coefficient."""
         return 1 / (self.scales.stiffness * self.spreads**2)
@@ -280,20 +343,28 @@ class Model:
         return self.loss.least_value(self.y, self.weights)
 
     @cached
-    def loss_rounding(self) -> float:
-        """The rounding error of the loss. A kink passes on that of the predictions in full."""
-        return (2e-15 if self.loss.smooth else 1e-12) * self.scales.loss + 4 * EPS * abs(
-            self.least_loss
-        )
+    def nearly_exact_loss(self) -> float:
+        """The excess loss of a fit whose residuals are `NEARLY_EXACT` of y."""
+        if self.loss.quadratic and self.scales.loss > 0 and np.count_nonzero(self.y):
+            squares = self.scales.loss + 0.5 * self.loss.total_weight * self.y_centre**2
+            return NEARLY_EXACT**2 * squares
+        own = self.loss.nearly_exact(self.origin.y, self.weights)
+        if not own and self.loss.of_residuals:  # y is zero, so the columns set the scale
+            own = self.loss.nearly_exact(np.full(self.n, self.scales.response), self.weights)
+        return own or NEARLY_EXACT**2 * self.scales.loss
 
     @cached
     def scales(self) -> "Scales":
         eta = np.full(self.n, self._null_intercept)
-        excess = self.loss.value(self.y, eta, self.weights) - self.least_loss
+        y = self.y
+        if self.loss.robust and y.any():
+            limit = _OUTLYING * np.median(np.abs(y[y != 0]))
+            y = np.clip(y, -limit, limit)
+        excess = self.loss.value(y, eta, self.weights) - self.least_loss
         if not excess > 8 * EPS * abs(self.least_loss):  # y is constant and sets no scale
             eta = eta + (self.spreads.mean() if self.loss.of_residuals else 1.0)
-            excess = self.loss.value(self.y, eta, self.weights) - self.least_loss
-        gradient = float(self.gradient_size(self.loss.gradient(self.y, eta, self.weights)))
+            excess = self.loss.value(y, eta, self.weights) - self.least_loss
+        gradient = float(self.gradient_size(self.loss.gradient(y, eta, self.weights)))
         response = 2 * float(excess) / gradient
         return Scales(float(excess), gradient, response, gradient / response)
 
@@ -360,6 +431,10 @@ class Model:
     @cached
     def _null_intercept(self) -> float:
         return self.loss.best_constant(self.y, self.weights) if self.free_intercept else 0.0
+
+
+def once_per_model(compute: Callable[[Model], Value]) -> Callable[[Model], Value]:
+    return wraps(compute)(lambda model: model.derived(compute))
 
 
 class Scales(NamedTuple):

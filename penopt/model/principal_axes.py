@@ -3,25 +3,23 @@
 import numpy as np
 
 from penopt.base.arrays import Array
-from penopt.model.model import Model
+from penopt.model.model import Model, once_per_model
 
 
+@once_per_model
 def column_axes(model: Model) -> tuple[Array, Array]:
     """Return the eigenvalues of AᵀA, and its eigenvectors over √l2 as rows."""
-    if "column axes" not in model.cache:
-        inverse = 1 / np.sqrt(model.ridge_weights) + np.zeros(model.p)
-        squares, right = np.linalg.eigh(model.gram * np.outer(inverse, inverse))
-        model.cache["column axes"] = squares, right.T * inverse
-    return model.cache["column axes"]
+    inverse = 1 / np.sqrt(model.ridge_weights) + np.zeros(model.p)
+    squares, right = np.linalg.eigh(model.gram * np.outer(inverse, inverse))
+    return squares, right.T * inverse
 
 
+@once_per_model
 def row_axes(model: Model) -> tuple[Array, Array]:
     """Return the eigenvalues and eigenvectors of AAᵀ, less the direction of the intercept."""
-    if "row axes" not in model.cache:
-        root = np.sqrt(model.weights) + np.zeros(model.n)
-        kernel = model.design.kernel(1 / model.ridge_weights) * np.outer(root, root)
-        if model.intercept:  # its direction becomes the first eigenvector
-            kernel -= (kernel.trace() / model.n or 1.0) / root.dot(root) * np.outer(root, root)
-        squares, left = np.linalg.eigh(kernel)
-        model.cache["row axes"] = squares[model.intercept :], left[:, model.intercept :]
-    return model.cache["row axes"]
+    root = np.sqrt(model.weights) + np.zeros(model.n)
+    kernel = model.design.kernel(1 / model.ridge_weights) * np.outer(root, root)
+    if model.intercept:  # its direction becomes the first eigenvector
+        kernel -= (kernel.trace() / model.n or 1.0) / root.dot(root) * np.outer(root, root)
+    squares, left = np.linalg.eigh(kernel)
+    return squares[model.intercept :], left[:, model.intercept :]

@@ -1,7 +1,5 @@
 """The elastic-net family under bounds alone, which needs no splitting."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from penopt.base.arrays import EPS
@@ -21,9 +19,7 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
     """Solve with the bounds inside the prox, then share the gradient out among the two terms."""
     bounds, weights = model.constraints[0].atom, model.penalty.l1_l2()
     assert weights is not None
-    if "boxed" not in model.cache:
-        model.cache["boxed"] = model.replaced(penalty=Boxed(model.penalty, bounds), constraints=[])
-    boxed = model.cache["boxed"]
+    boxed = model.derived(_boxed)
     boxed.scales = model.scales
     if "gram" in vars(model):
         boxed.gram = model.gram
@@ -33,9 +29,13 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
     if "gram" in vars(boxed):
         model.gram = boxed.gram
     solid = np.abs(solution.coef) * model.spreads > 16 * EPS * model.scales.response
-    solution = replace(solution, coef=(coef := bounds.prox(solution.coef * solid)), point=None)
+    solution = solution.changed(coef=(coef := bounds.prox(solution.coef * solid)))
     pull, (l1, l2) = -model.evaluate(solution).gradient, weights
     own = np.where(coef == 0, np.clip(pull, -lam * l1, lam * l1), lam * l1 * np.sign(coef))
     own += lam * l2 * coef
     solution.multipliers = [own, np.where(np.isinf(bounds.face(coef).curvature), pull - own, 0.0)]
     return solution
+
+
+def _boxed(model: Model) -> Model:
+    return model.replaced(penalty=Boxed(model.penalty, model.constraints[0].atom), constraints=[])

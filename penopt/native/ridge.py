@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from penopt.base.arrays import EPS, Array, Values, column
+from penopt.base.arrays import EPS, Array, Values, column, dense
 from penopt.model.model import Model
 from penopt.model.principal_axes import column_axes, row_axes
 from penopt.model.records import Form, Solution
 
 _LARGEST_SVD = 20_000  # entries; beyond it the eigenvalues of the smaller Gram matrix are faster
 _LARGEST_SIDE = 4000
+_LARGEST_DENSE = 50_000_000  # entries
+_GRAM_CONDITION = 1e5  # up to here a Gram matrix loses at most 300 times what an SVD does
 
 
 def applies(model: Model) -> bool:
@@ -23,13 +25,15 @@ class Spectrum:
     The solution is V·diag(s / (s² + λ))·Uᵀ√w·y, divided by √l2.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, by_svd: bool) -> None:
         design, self.l2 = model.design, model.ridge_weights
+        self._by_svd = by_svd
         self._design, self._root = design, np.sqrt(model.weights) + np.zeros(model.n)
         inverse = 1 / np.sqrt(self.l2) + np.zeros(model.p)
         response, self._dual = self._root * model.y, False
-        if model.n * model.p <= _LARGEST_SVD and not design.is_sparse:
-            scaled = self._root[:, None] * design.explicit()[0] * inverse
+        if by_svd:
+            matrix, means = design.explicit()
+            scaled = self._root[:, None] * (dense(matrix) - means) * inverse
             left, singular, right = np.linalg.svd(scaled, full_matrices=False)
             self.squares, self._basis = singular**2, right * inverse * (design.spreads > 0)
             self._parts = singular * (response @ left)
@@ -46,10 +50,13 @@ class Spectrum:
         self.squares = np.maximum(self.squares, 0.0)
 
     @classmethod
-    def of(cls, model: Model) -> "Spectrum":
-        if "spectrum" not in model.cache:
-            model.cache["spectrum"] = cls(model)
-        return model.cache["spectrum"]
+    def of(cls, model: Model, lam: float) -> "Spectrum":
+        """Return a decomposition that is accurate down to ``lam``."""
+        entries = model.n * model.p
+        spectrum = model.derived(cls, entries <= _LARGEST_SVD)
+        squares = spectrum.squares
+        squared = squares.max(initial=0.0) > _GRAM_CONDITION * (squares.min(initial=np.inf) + lam)
+        return model.derived(cls, True) if squared and entries <= _LARGEST_DENSE else spectrum
 
     def coef(self, lam: Values) -> Array:
         """Return the solution at one λ > 0, or one row for each of several."""
@@ -58,7 +65,7 @@ class Spectrum:
 
     def lam_for(self, radius: float) -> float:
         """Solve Ω(λ) = r by Newton's method on Ω^(−1/2), which is concave and nearly linear."""
-        lam = EPS * self.squares.max(initial=0.0)
+        lam = EPS ** (1 + self._by_svd) * self.squares.max(initial=0.0)
         if lam == 0 or 0.5 * np.sum(self._energy / (self.squares + lam) ** 2) <= radius:
             return 0.0
         for _ in range(100):
@@ -74,6 +81,10 @@ class Spectrum:
 
 
 def solve(model: Model, form: Form) -> Solution:
-    spectrum = Spectrum.of(model)
-    lam = form.value if form.kind == "lam" else spectrum.lam_for(form.value)
-    return Solution(spectrum.coef(lam), lam=lam, route="svd") if lam > 0 else model.start()
+    lam = form.value
+    if form.kind == "r":
+        lam = Spectrum.of(model, np.inf).lam_for(form.value)
+        lam = Spectrum.of(model, lam).lam_for(form.value)
+    if lam == 0:
+        return model.start()
+    return Solution(Spectrum.of(model, lam).coef(lam), lam=lam, route="svd", stable=True)

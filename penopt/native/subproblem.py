@@ -37,7 +37,7 @@ class Subproblem:
         if weights is not None and (quadratic.gram is not None or (enough >= ROUGH and lam > 0)):
             return self._by_active_set(form, x, lam, weights, enough)[0]
         if lam > 0 and not penalty.provides("face"):
-            if penalty.provides("prox") and "distrust prox" not in self.run.scratch:
+            if penalty.provides("prox") and not self.run.distrusts_prox:
                 return self._advance(form, x, enough, _FISTA_LIMIT)[0]
             x = self._advance(form, x, max(enough, 10 * programs.ACCURACY), 3000)[0]
             if len(x) > 300 and not enough:  # the gap sums the residuals of all columns

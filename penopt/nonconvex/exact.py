@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from penopt.analysis.correspondence import Interval
 from penopt.analysis.crosscheck import Report
 from penopt.analysis.methods import Methods, Options
 from penopt.base.arrays import EPS, Array
@@ -23,6 +22,7 @@ from penopt.nonconvex.search import Search, TooLarge, largest_size
 from penopt.nonconvex.subsets import Columns
 from penopt.results.assembly import assemble
 from penopt.results.fit import Fit
+from penopt.results.interval import Interval
 from penopt.results.path import Path
 
 _QUICK_FACTORIZATION = 3e9  # n·p·min(n, p)
@@ -117,7 +117,8 @@ class SubsetMethods(Methods):
         gap = max(gap, 0.0) + best.gap
         stationary = kkt <= 0.1 * math.sqrt(tol) or form.kind == "delta"
         ok = gap <= tol + best.gap and stationary and violation <= tol
-        return Certificate(bool(ok), gap, kkt, violation, loss, value)
+        objective = form.objective(loss, value)
+        return Certificate(bool(ok), gap, kkt, violation, loss, value, objective, best.lower_bound)
 
     @cached_property
     def _columns(self) -> Columns:
@@ -194,7 +195,10 @@ class SubsetMethods(Methods):
         # Coefficients that cancel leave the residuals less exact than any tolerance.
         blur = columns.error * np.abs(coef[columns.kept] * columns.lengths).sum() * math.sqrt(loss)
         ok = finished and gap <= max(search.run.tol, 1e-10) + blur / max(loss + spent, floor)
-        solution.certificate = Certificate(ok, gap, kkt, 0.0, loss, self.factor * size)
+        value = self.factor * size
+        objective = form.objective(loss, value)
+        bound = objective - gap * max(loss + spent, floor) * (form.kind != "delta")
+        solution.certificate = Certificate(ok, gap, kkt, 0.0, loss, value, objective, bound)
         if finished and not ok:
             raise NotConvergedError(
                 f"The best subset at {form} is too ill-conditioned to confirm (relative gap "
@@ -224,7 +228,14 @@ class SubsetMethods(Methods):
             value, bound = value + form.value * proof.r, bound + form.value * self.factor
         bound = float(min(bound, value))
         solution.certificate = Certificate(
-            False, 1 - bound / value if value else 0.0, proof.kkt, 0.0, proof.loss, proof.r
+            False,
+            1 - bound / value if value else 0.0,
+            proof.kkt,
+            0.0,
+            proof.loss,
+            proof.r,
+            value,
+            bound,
         )
         return SearchTimedOut(
             f"{message} The best objective found is {value:.8g}, and none is below {bound:.8g}. "

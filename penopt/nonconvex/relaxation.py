@@ -148,7 +148,10 @@ class Relaxation:
     def _labelled(self, solution: Solution, kkt: float) -> Solution:
         local = Solution(solution.coef, solution.intercept, solution.lam)
         loss = float(self.model.evaluate(local).loss)
-        local.certificate = Certificate(True, math.nan, kkt, 0.0, loss, self._value(local))
+        value = self._value(local)
+        local.certificate = Certificate(
+            True, math.nan, kkt, 0.0, loss, value, guarantee="stationary"
+        )
         local.route = "multi-stage convex relaxation"
         return local
 

@@ -10,13 +10,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from penopt.analysis.correspondence import Interval
 from penopt.base.arrays import Array
 from penopt.base.errors import InputError
 from penopt.base.run import OutOfTime, Run
 from penopt.model.records import Form
 from penopt.nonconvex.subsets import Columns, Incumbents, Support
 from penopt.nonconvex.tree import Offer, Tree
+from penopt.results.interval import Interval
 
 MOST_SUBSETS = 10**10
 _ATTEMPT = 8e7  # units of work, about a second's worth, given to a search with more subsets

@@ -16,6 +16,7 @@ from penopt.base.validation import finite_vector, number, positive
 _OPTIONAL = (
     "value", "prox", "project", "conjugate", "dual_norm", "null_space", "face", "restrict",
     "blocks", "l1_l2", "terms", "in_units", "domain_gauge", "formula", "merged",
+    "term_multipliers", "onto_null_space", "sign_invariant", "has_dual",
 )  # fmt: skip
 
 
@@ -98,6 +99,10 @@ class Penalty(Immutable):
         """Return, as orthonormal columns, the directions along which Ω is constant."""
         return np.zeros((p, 0))
 
+    def onto_null_space(self, beta: Array) -> Array:
+        """Round a vector that lies in the null space, to rounding, so that Ω is exactly 0."""
+        return beta
+
     def face(self, beta: Array) -> Face:
         """Return the derivatives of Ω on the set around beta where it is smooth."""
         raise NotImplementedError(f"{self!r} has no face.")
@@ -135,6 +140,28 @@ class Penalty(Immutable):
     def vanishes_at_zero(self) -> bool:
         """Whether Ω is known to be least, and 0, exactly on its null space."""
         return self.built_in or self.provides("dual_norm")
+
+    @property
+    def has_dual(self) -> bool:
+        """Whether a bound can be had without conic solves."""
+        known = self.provides("dual_norm") or self.provides("conjugate")
+        return self.provides("prox") and (known or self.provides("domain_gauge"))
+
+    @property
+    def sign_invariant(self) -> bool:
+        """Whether Ω is known to depend on the sizes of the coefficients alone."""
+        return self.provides("restrict")
+
+    def has_inner_variables(self, p: int) -> bool:
+        """Tell whether each value takes a conic solve."""
+        from penopt.expressions.programs import inner_variables
+
+        return not self.built_in and bool(inner_variables(self.expr, p))
+
+    def term_multipliers(self, u: Array) -> list[Array] | None:
+        """Share a subgradient out among ``terms``, if that takes no solve."""
+        terms = self.terms(len(u))
+        return [u] if len(terms) == 1 and terms[0].matrix is None else None
 
     def l1_l2(self) -> tuple[Values, Values] | None:
         """Return (a, b) if Ω is Σ aⱼ|βⱼ| + ½bⱼβⱼ², which has its own exact solvers."""

@@ -6,7 +6,7 @@ from penopt.base.arrays import Array, Expression, Matrix, Values, dense
 from penopt.base.errors import InputError
 from penopt.base.face import Face
 from penopt.expressions.programs import split_model
-from penopt.linalg.systems import null_basis
+from penopt.linalg.rank import null_basis
 from penopt.penalties.base import Penalty, Term, show
 
 _LARGEST_DECOMPOSED = 25_000_000
@@ -42,6 +42,19 @@ class Scaled(Penalty):
 
     def dual_norm(self, u: Array) -> Values:
         return self.inner.dual_norm(u) / self.factor
+
+    def domain_gauge(self, u: Array) -> Values:
+        return self.inner.domain_gauge(u / self.factor)
+
+    @property
+    def sign_invariant(self) -> bool:
+        return self.inner.sign_invariant
+
+    def onto_null_space(self, beta: Array) -> Array:
+        return self.inner.onto_null_space(beta)
+
+    def term_multipliers(self, u: Array) -> list[Array] | None:
+        return self.inner.term_multipliers(u)
 
     def null_space(self, p: int) -> Array:
         return self.inner.null_space(p)

@@ -21,7 +21,7 @@ from penopt.penalties.base import Penalty, coordinate_basis, show
 class L1L2(Penalty):
     """Ω(β) = Σ l1ⱼ|βⱼ| + ½·l2ⱼβⱼ². The numeric methods also accept stacks of vectors."""
 
-    built_in = True
+    built_in = has_dual = sign_invariant = True
 
     def __init__(self, l1: Values, l2: Values) -> None:
         self.l1, self.l2 = l1, l2
@@ -157,6 +157,12 @@ class Lasso(ElasticNet):
 
     def __init__(self, weights: Any = None) -> None:
         super().__init__(1.0, weights)
+
+    def __eq__(self, other: object) -> bool:
+        # SelectFromModel keeps every non-zero only if an estimator's penalty equals "l1".
+        return other == "l1" if isinstance(other, str) else self is other
+
+    __hash__ = ElasticNet.__hash__
 
 
 class Ridge(ElasticNet):

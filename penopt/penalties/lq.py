@@ -18,7 +18,7 @@ class Lq(Penalty):
         Positive. Below 1 the penalty is not convex, and fits are labelled as local.
     """
 
-    built_in = True
+    built_in = sign_invariant = True
 
     def __init__(self, q: float) -> None:
         self.q = positive(q, "q")

@@ -23,7 +23,7 @@ class Slope(Penalty):
         One weight per column: non-negative, non-increasing, and not all zero.
     """
 
-    built_in = True
+    built_in = has_dual = sign_invariant = True
     degree = 1.0
 
     def __init__(self, weights: Any) -> None:
@@ -55,10 +55,11 @@ class Slope(Penalty):
                 "'fista', which solve it natively."
             )
         columns, ranks = np.divmod(np.arange(p * len(weights)), len(weights))
-        sizes, own, shared = cp.Variable(p), cp.Variable(p, nonneg=True), cp.Variable(len(weights))
+        sizes, own, shared = cp.Variable(p), cp.Variable(p), cp.Variable(len(weights))
         rules = [
             cp.abs(cp.multiply(units / units.max(), beta)) <= sizes,
             cp.multiply(weights[ranks], sizes[columns]) <= own[columns] + shared[ranks],
+            shared[0] == 0,  # a constant can move between the two
         ]
         return units.max() * (cp.sum(own) + counts @ shared), rules
 

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from penopt.base.arrays import Array, Matrix, Values, soft_threshold
+from penopt.base.arrays import EPS, Array, Matrix, Values, soft_threshold
 from penopt.base.errors import InputError
 from penopt.base.face import Face
 from penopt.base.validation import count, positive
@@ -46,15 +46,21 @@ class TrendFilter(Composed):
         return _taut_string(v, step) if self.order == 1 else super().prox(v, step)
 
     def dual_norm(self, u: Array) -> Values:
+        return np.abs(self.term_multipliers(u)[0]).max()
+
+    def term_multipliers(self, u: Array) -> list[Array]:
         polynomials = self.null_space(len(u))
         sums = u - polynomials @ (polynomials.T @ u)
-        for _ in range(self.order):  # running sums invert Dᵀ, up to sign
-            sums = np.cumsum(sums)[:-1]
-        return np.abs(sums).max()
+        for _ in range(self.order):  # running sums invert Dᵀ
+            sums = -np.cumsum(sums)[:-1]
+        return [sums]
 
     def null_space(self, p: int) -> Array:
         grid = np.linspace(-1.0, 1.0, p)
         return np.linalg.qr(np.polynomial.legendre.legvander(grid, self.order - 1))[0]
+
+    def onto_null_space(self, beta: Array) -> Array:
+        return np.full(len(beta), beta.mean()) if self.order == 1 else beta
 
     def face(self, beta: Array) -> Face:
         jumps = np.sign(np.diff(beta))
@@ -93,6 +99,10 @@ class FusedLasso(Sum):
 
     def prox(self, v: Array, step: Values) -> Array:
         return soft_threshold(_taut_string(v, self.fusion * step), step)  # keeps runs whole
+
+    def domain_gauge(self, u: Array) -> Values:
+        """The prox is u less its projection on the dual ball, which holds the unit cube."""
+        return 1 + 4 * EPS * (1 + self.fusion) + np.abs(self.prox(u, 1.0)).max()
 
     def face(self, beta: Array) -> Face:
         runs = self.parts[1].face(beta)

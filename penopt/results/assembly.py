@@ -21,11 +21,16 @@ def assemble(
     order = np.arange(len(asked)) if order is None else order
     coef = np.empty((len(asked), coordinates.model.p))
     lam, r, loss, gap, intercept = np.empty((5, len(asked)))
-    done = 0
+    done, rounded = 0, []
     for solution in solutions:
         rows, proof = order[done : (done := done + np.size(solution.lam))], solution.certificate
         coef[rows], intercept[rows], lam[rows] = solution.coef, solution.intercept, solution.lam
         r[rows], loss[rows], gap[rows] = proof.r, proof.loss, proof.gap
+        if solution.stored is not None:
+            rounded.append((rows, solution.stored))
     coef, intercept = coordinates.to_data(Solution(coef, intercept))
+    intercept = intercept + np.zeros(len(asked))
+    for row, stored in rounded:
+        coef[row], intercept[row] = stored
     lam, r = asked if kind == "lam" else lam, asked if kind == "r" else r
-    return Path(lam, r, coef, intercept + np.zeros(len(asked)), loss, gap, schema)
+    return Path(lam, r, coef, intercept, loss, gap, schema)

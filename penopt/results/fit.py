@@ -186,8 +186,3 @@ def remarks(fit: Fit) -> list[str]:
     if fit.classes:
         said.append(f"The label {fit.classes[1]!r} counts as 1, and {fit.classes[0]!r} as 0.")
     return said
-
-
-def matched_columns(X: Any, names: tuple[str, ...] | None, p: int) -> Any:
-    """Return new data as a checked matrix whose columns have the given names."""
-    return Schema(names).read(X, p)

@@ -34,7 +34,7 @@ class Growth:
         """Return the values to score next, or none. ``curve`` is in the order of ``lams``."""
         ratios = self._step ** np.arange(1, max(self._steps_in(_GROWTH), 1) + 1)
         falling = curve.is_best[-1] and not self._is_flat(lams, curve.error, -1)
-        if falling or (curve.is_best[[0, -1]].any() and self._hides_columns(lams[-1])):
+        if falling or self._hides_columns(lams[-1]):
             return lams[-1] / ratios
         rising = curve.chosen[rule] == 0 and not self._is_flat(lams, curve.error, 0)
         if rising and not math.isclose(*self._losses([lams[0], 2 * lams[0]])):  # not the null fit

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from penopt.base.arrays import Array, Values
+from penopt.base.arrays import Array, Values, pick
 from penopt.base.immutable import cached
-from penopt.certify.certificate import Certificate, certify_by_scaling, certify_on_columns
+from penopt.certify import scaling
+from penopt.certify.certificate import Certificate, verdict
 from penopt.model.model import Model
-from penopt.model.records import Form, Point, Solution
+from penopt.model.records import Bound, Form, Measured, Point, Solution
 from penopt.native import homotopy, ridge
 from penopt.native.lanczos import Lanczos
 from penopt.solving import routes
@@ -25,7 +26,7 @@ class Batches:
     def __init__(self, solver: Solver) -> None:
         self._solver, self._model, self._columns = solver, solver.model, solver.working_set
         lasso = routes.is_lasso_ball(self._columns.sample(), Form("r", 1.0))
-        self.apply = solver.route == "newton" and (lasso or solver.model.is_ridge)
+        self.apply = solver.asked is None and (lasso or solver.model.is_ridge)
         self._trend: Values = 0.0  # the gradient's latest derivative in λ
         self._lanczos: Lanczos | None = None
 
@@ -33,8 +34,8 @@ class Batches:
         """Return the lasso's solution of least Ω, at ``lam`` or at lam_max if that is larger."""
         model = self._model
         if model.null_space.size:
-            floor = self._solver.solve(Form("lam", math.inf))
-            return replace(floor, lam=max(floor.lam, lam))
+            null = self._solver.solve(Form("lam", math.inf))
+            return null.changed(lam=max(null.lam, lam))
         start = model.start()
         start.lam = max(float(model.penalty.dual_norm(model.evaluate(start).gradient)), lam)
         return start
@@ -59,9 +60,10 @@ class Batches:
 
     def _ridge(self, lams: Array, least: float) -> Solution:
         if ridge.applies(self._model):
-            return Solution(ridge.Spectrum.of(self._model).coef(lams), lam=lams, route="svd")
+            coef = ridge.Spectrum.of(self._model, lams[-1]).coef(lams)
+            return Solution(coef, lam=lams, route="svd", stable=True)
         self._lanczos = self._lanczos or Lanczos(self._model, least, self._solver.run)
-        return Solution(self._lanczos.coef(lams), lam=lams, route="lanczos")
+        return Solution(self._lanczos.coef(lams), lam=lams, route="lanczos", stable=True)
 
     def _screened(self, lams: Array, previous: Solution) -> Solution | None:
         """Take in the columns due to enter first, and go as far as those should last."""
@@ -81,10 +83,10 @@ class Batches:
             part, index = columns.part, columns.index
             if part is None or (stack := self._walk(part, index, lams, previous)) is None:
                 return None
-            wide, form = columns.widen(stack), Form("lam", stack.lam)
+            wide = columns.widen(stack)
             gradients = model.evaluate(wide).gradient
-            proof = certify_on_columns(model, part, index, form, wide, self._solver.run)
-            if (proved := self._accepted(wide, proof)) is not None:
+            evidence = scaling.on_columns(model, part, index, wide, self._solver.run)
+            if (proved := self._accepted(wide, *evidence)) is not None:
                 self._note_trend(previous, gradients, stack.lam, len(proved.lam))
                 return proved
             excess = np.abs(gradients)
@@ -123,23 +125,22 @@ class Batches:
         )
         # At a knot the entering coefficient is only rounding.
         coef *= np.abs(coef) > 1e-12 * part.scales.response / part.spreads
-        return Solution(coef, lam=lams[: len(coef)], route="homotopy") if len(coef) else None
+        stack = Solution(coef, lam=lams[: len(coef)], route="homotopy", stable=True)
+        return stack if len(coef) else None
 
     def _proved(self, stack: Solution) -> Solution | None:
-        form = Form("lam", stack.lam)
-        return self._accepted(stack, certify_by_scaling(self._model, form, stack, self._solver.run))
+        return self._accepted(stack, *scaling.whole(self._model, stack, self._solver.run))
 
-    def _accepted(self, stack: Solution, proof: Certificate) -> Solution | None:
+    def _accepted(self, stack: Solution, measured: Measured, bound: Bound) -> Solution | None:
         """Keep the rows of a stack up to the first that the certificate rejects."""
+        proof = verdict(self._model, Form("lam", stack.lam), measured, bound, self._solver.run.tol)
         if np.count_nonzero(proof.ok) == len(proof.ok):
             stack.certificate = proof
             return stack
         kept = slice(int(proof.ok.argmin()))
         if not kept.stop:
             return None
-        proof = Certificate(
-            True, proof.gap[kept], proof.kkt[kept], 0.0, proof.loss[kept], proof.r[kept]
-        )
+        proof = Certificate(*(pick(values, kept) for values in vars(proof).values()))
         point = Point(*(values[kept] for values in self._model.evaluate(stack)[:4]))
         return replace(
             stack, coef=stack.coef[kept], lam=stack.lam[kept], point=point, certificate=proof

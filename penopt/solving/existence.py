@@ -6,21 +6,23 @@ from penopt.base.arrays import TINY, Array, side_by_side, times
 from penopt.base.errors import InfeasibleError, UnboundedError
 from penopt.base.run import Run
 from penopt.conic import scaled
-from penopt.model.model import Model
+from penopt.model.model import Model, once_per_model
 from penopt.model.records import Solution
 from penopt.penalties.base import coordinate_basis
 
 
+@once_per_model
 def admits_zero(model: Model) -> bool:
-    return all(atom.built_in and atom.admits_zero() for atom, _ in model.constraints)
+    return all(
+        atom.admits_zero()
+        if atom.built_in
+        else atom.violation(np.zeros(model.p if A is None else A.shape[0])) == 0
+        for atom, A in model.constraints
+    )
 
 
 def require_feasible(model: Model, run: Run) -> None:
-    if "feasible" not in model.cache:
-        model.cache["feasible"] = (
-            model.only_bounds or admits_zero(model) or scaled.is_feasible(model, run)
-        )
-    if not model.cache["feasible"]:
+    if not (model.only_bounds or admits_zero(model) or model.derived(scaled.is_feasible, run=run)):
         raise InfeasibleError(
             "No coefficients satisfy all the constraints at once. Drop or widen one of them."
         )
@@ -67,11 +69,7 @@ def require_minimizer(model: Model, solution: Solution, run: Run) -> None:
 def require_no_escape(model: Model, solution: Solution, run: Run) -> None:
     signs = model.loss.escape_directions(model.y)
     penalized = solution.lam > 0
-    key = f"escapes, penalized: {penalized}"
-    if signs is not None and key not in model.cache:
-        free = _ignored_directions(model) if penalized else None
-        model.cache[key] = _escapes(model, signs, free, run)
-    if model.cache.get(key):
+    if signs is not None and model.derived(_escapes, penalized, run=run):
         where = "the intercept and the unpenalized coefficients" if penalized else "the columns"
         remedy = "Penalize those coefficients" if penalized else "Use lam > 0 or a finite r"
         raise UnboundedError(
@@ -91,11 +89,15 @@ def _ignored_directions(model: Model) -> Array:
     return coordinate_basis(ignored)
 
 
-def _escapes(model: Model, signs: Array, free: Array | None, run: Run) -> bool:
+def _escapes(model: Model, penalized: bool, run: Run) -> bool:
     """Maximize Σ signᵢ·ηᵢ over directions with 0 ≤ signᵢ·ηᵢ ≤ 1, and ηᵢ = 0 where the sign is 0."""
     from scipy import sparse
     from scipy.optimize import LinearConstraint, milp
 
+    signs, free = model.loss.escape_directions(model.y), None
+    assert signs is not None
+    if penalized:
+        free = _ignored_directions(model)
     basis = (
         sparse.diags_array(1 / model.spreads)
         if free is None

@@ -8,163 +8,168 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from penopt.base.arrays import Values
-from penopt.certify.certificate import certify
-from penopt.model.model import Model
-from penopt.model.records import Form, Solution
-from penopt.solving import endpoints
+import numpy as np
+
+from penopt.base.arrays import EPS, Values
+from penopt.base.errors import NotConvergedError, UnboundedError
+from penopt.base.tolerances import KKT_FACTOR
+from penopt.certify.judge import against
+from penopt.model.records import Form, Solution, Stored
+from penopt.solving import ends
+from penopt.solving.routes import Route
 
 if TYPE_CHECKING:
     from penopt.solving.solver import Solver
 
+_NARROW = 1e-11  # a relative width of the bracket on λ within which any λ will do
+_NEGLIGIBLE_LAM = 1e-11  # of the typical one; near it the loss stops falling, to rounding
+_CHORD = 1e-8  # the relative error up to which the slope of a chord is used
+_SETTLED = 1e-9  # a relative step in λ that is not worth another solve
+_STEP_LIMIT = 200
 
-def search(solver: "Solver", form: Form, hint: Solution, route: str) -> Solution:
-    """Find the frontier's point with Ω = r or L = δ."""
-    model, run = solver.model, solver.run
-    typical = model.typical_lam
-    base = 0.0 if form.kind == "r" else model.least_loss
 
-    def measure(solution: Solution) -> float:
-        return solution.certificate.r if form.kind == "r" else solution.certificate.loss
+def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = None) -> Solution:
+    """Find the frontier's point with Ω = r or L = δ. The first solve is by ``route``."""
+    model, typical = solver.model, solver.model.typical_lam
+    target = form.value
+    if form.kind == "delta":  # of the fits whose loss is δ to rounding, the one of least Ω
+        target += 2 * EPS * (abs(target) + abs(model.least_loss)) - model.least_loss
+
+    def height(solution: Solution) -> float:
+        assert solution.measured is not None
+        return solution.measured.penalty if form.kind == "r" else solution.measured.excess
 
     def excess(solution: Solution) -> float:  # positive where λ is too small
-        return (measure(solution) - form.value) * (1 if form.kind == "r" else -1)
+        return (height(solution) - target) * (1 if form.kind == "r" else -1)
 
-    def accepted(candidate: Solution) -> bool:
-        return bool(certify(model, form, candidate, run))
+    def accepted(candidate: Solution, source: Solution) -> bool:
+        """Judge a point by the bounds at the λ of a solution nearby."""
+        best = None
+        for bound in solver.tighter_bounds(source):
+            with np.errstate(all="ignore"):
+                proof = against(model, form, candidate, bound, solver.run)
+            best = bound if proof else best
+            hopeless = max(proof.infeasibility, proof.kkt / KKT_FACTOR) > solver.run.tol
+            if hopeless or (proof and proof.gap <= solver.run.tol):
+                break
+        return bool(proof or best and against(model, form, candidate, best, solver.run))
 
     # The loss moves less than Ω does, so δ must be met more closely than r.
-    share = 1e-11 if not model.penalty.built_in else 1e-13 if form.kind == "r" else 1e-14
-    tolerance = share * abs(form.value - base)
+    tolerance = (1e-13 if form.kind == "r" else 1e-14) * abs(target)
     informed = 0 < hint.lam < math.inf
     lam, growth = (hint.lam, 1.001) if informed else (0.15 * model.strong_lam, 2.0)
-    low = high = before = None
-    last, chord_step = hint, False
-    for count in range(300):
-        last = solver.penalized(lam, last, route if count == 0 else "newton")
-        if count == 0:
-            label = last.route
-        last.route = label
-        if abs(excess(last)) <= tolerance and accepted(exact := replace(last)):
-            return exact
-        if chord_step and low and high and _both_optimal(model, low, high, last):
-            mixed = _mix(low, high, excess)
-            flat = replace(last, coef=mixed.coef, intercept=mixed.intercept, point=None)
-            if accepted(flat):
-                return flat
-        low, high = (last, high) if excess(last) > 0 else (low, last)
+    low = high = before = fallback = None
+    last, chord_step, label, erratic = hint, False, "", 0
+    for count in range(_STEP_LIMIT):
+        last = solver.penalized(lam, last, route if count == 0 else None)
+        if count == 0 and route is not None and last.route.startswith(route.name):
+            label = f"{route.name} + "
+        last.route = label + last.route.removeprefix(label)
+        assert last.measured is not None
         secant = math.nan
-        if before and measure(before) - base != measure(last) - base:
-            heights = (measure(before) - base, measure(last) - base, form.value - base)
-            secant = _secant(before.lam, last.lam, *heights)
-        level = before is not None and math.isnan(secant)
-        before = last
+        if before and height(before) != height(last) and before.lam != last.lam:
+            secant = _secant(before.lam, last.lam, height(before), height(last), target)
+        # Where λ hardly moves the solution, it takes the target's last digits to find λ.
+        settled = not abs(secant - last.lam) > _SETTLED * last.lam
+        if abs(excess(last)) <= (tolerance if settled and before else 2 * EPS * abs(target)):
+            if accepted(exact := replace(last), last):
+                if exact.certificate.gap <= solver.run.tol or fallback:
+                    return exact
+                fallback = exact  # one more step may reach the tolerance
+            elif end := ends.tight_solution(solver, form) or ends.slack_solution(solver, form):
+                return end
+        if chord_step and low and high and _both_optimal(low, high, last):
+            if accepted(flat := replace(_mix(low, high, excess), lam=last.lam), last):
+                return flat
+        if low and high:  # in exact arithmetic the height is monotone
+            erratic += not excess(high) <= excess(last) <= excess(low)
+        low, high = (last, high) if excess(last) > 0 else (low, last)
+        level, previous, before = before is not None and math.isnan(secant), before, last
 
         if low and high:
-            width = high.lam - low.lam
-            mixed = _mix(low, high, excess)
+            width, mixed = abs(high.lam - low.lam), _mix(low, high, excess)
+            nearer = min((low, high), key=lambda end: abs(excess(end)))
             # Across a knot the interpolated λ is only as good as the bracket.
-            narrow = width <= 1e-6 * high.lam and accepted(mixed)
-            if narrow and (mixed.certificate.kkt < 1e-12 or width < 1e-12 * high.lam):
+            close = min(width, 10 * abs(mixed.lam - nearer.lam)) <= _NARROW * high.lam
+            noisy = erratic > 2 and (width <= 1e-6 * high.lam or erratic > 12)
+            if (noisy or (close and width <= 1e-3 * high.lam)) and accepted(mixed, nearer):
                 return mixed
-            if width <= 1e-15 * high.lam:
+            if width <= 1e-15 * high.lam or erratic > 12:
                 break
-            chord_step = not model.loss.strictly_convex and not chord_step
+            chord_step = (
+                not model.loss.strictly_convex and not chord_step and _has_a_chord(low, high)
+            )
             lam = _chord(low, high) if chord_step else secant
             if chord_step and low.lam * (1 - 1e-9) <= lam <= high.lam * (1 + 1e-9):
                 continue
             if not low.lam < lam < high.lam or count % 8 == 7:
                 lam = math.sqrt(low.lam * high.lam)
             continue
-        if (
-            low
-            and (level or lam > 1e3 * typical)
-            and (end := endpoints.tight_solution(solver, form))
-        ):
+        if low and (level or lam > 1e3 * typical) and (end := ends.tight_solution(solver, form)):
             return end
-        if high and lam < 1e-4 * typical and (end := endpoints.slack_solution(solver, form)):
+        if high and (level or lam < 1e-4 * typical) and (end := ends.slack_solution(solver, form)):
             return end
+        if high and previous and form.kind == "r" and lam < _NEGLIGIBLE_LAM * typical:
+            far = _along_the_escape(solver, previous, last, target)
+            if far is not None and accepted(far, last):
+                return far
+        assert last.measured is not None
+        if high and form.kind == "delta" and lam * abs(last.measured.penalty) < EPS * height(last):
+            if last.measured.penalty and lam < _NEGLIGIBLE_LAM * typical:
+                break  # no smaller λ could change the loss
         sign = 1 if low else -1
         if secant > 0 and sign * (secant - lam) > 0:
             # A slight overshoot brackets the root instead of creeping up to it.
             factor = min(max((secant / lam) ** sign, 1 + 1e-9), max(growth, 5.0))
         else:
             factor = max(growth, 2.0) if level or secant <= 0 else growth
-        lam, growth = lam * factor**sign, min(max(factor, growth) ** 1.5, 4.0 ** (1 + count // 8))
+        lam, growth = lam * factor**sign, min(max(factor, growth) ** 1.5, 4.0 ** (1 + count // 4))
         if not 1e-290 < lam < 1e290:
             break
-    raise solver.failure(form, last)
+    if end := fallback or ends.tight_solution(solver, form) or ends.slack_solution(solver, form):
+        return end
+    raise solver.failure(form, mixed if low and high else last)
 
 
-def edge(solver: "Solver", anchor: Solution, direction: int) -> float:
-    """Return the least (−1) or greatest (+1) λ at which a solution stays optimal."""
-    model, origin = solver.model, anchor.certificate
-    noise = penalty_noise(model, anchor)
+def _along_the_escape(
+    solver: "Solver", before: Solution, last: Solution, radius: float
+) -> Solution | None:
+    """Spend the rest of a budget on separated data, where the loss has stopped falling.
 
-    def distance(solution: Solution) -> float:
-        return direction * (origin.r - solution.certificate.r)
+    There the coefficients run off along a line, and log λ falls linearly with them.
+    """
+    from scipy.optimize import brentq
 
-    start = inside = anchor.lam
-    if start == 0:  # only upwards: a non-smooth loss keeps its minimizer for small λ too
-        start = 1e-6 * model.typical_lam
-    outside = anchor
-    for factor in (1 + 1e-5, 1.1, *(2.0 * 4.0**k for k in range(14))):
-        outside = solver.penalized(start * factor**direction, outside)
-        if distance(outside) > noise:
-            break
-        inside = outside.lam
-        if direction < 0 and factor == 2 and endpoints.minimizes_loss(solver, anchor):
-            return 0.0
+    model, step = solver.model, last.coef - before.coef
+    try:
+        ends.least_loss_fit(solver)
+    except UnboundedError:
+        pass
+    except NotConvergedError:
+        return None
     else:
-        return 0.0 if direction < 0 else math.inf
-    if inside == anchor.lam:
-        return anchor.lam
+        return None
+    step *= np.abs(step) * model.spreads > 1e-6 * np.abs(step * model.spreads).max()
 
-    # The chord's slope never passes the edge, and is the edge if the frontier is straight there.
-    # On a curved frontier Ω is locally linear in λ, so secants converge faster.
-    farther, estimate = None, math.nan
-    for _ in range(200):
-        lam = chord = sorted((inside, _chord(anchor, outside), outside.lam))[1]
-        if farther and distance(farther) > distance(outside) + noise:
-            previous = estimate
-            estimate = outside.lam + distance(outside) * (outside.lam - farther.lam) / (
-                distance(farther) - distance(outside)
-            )
-            # A knot may lie anywhere on the way, so even a steady estimate is approached closely.
-            way, steady = abs(estimate - outside.lam), abs(estimate - previous) <= 1e-9 * estimate
-            share = 5e-7 * estimate / way if steady and way else 0.02
-            share = max(share, 10 * noise / distance(outside))
-            possible = direction * (estimate - inside) >= -1e-6 * estimate
-            if possible and (way <= 1e-6 * estimate or share > 0.3):
-                return min(estimate, inside) if direction < 0 else max(estimate, inside)
-            near = estimate + share * (outside.lam - estimate)
-            # A strictly convex loss leaves no straight piece, and rounding soon blurs its chords.
-            better = model.loss.strictly_convex or direction * (chord - near) > 0
-            if better and min(inside, outside.lam) < near < max(inside, outside.lam):
-                lam = near
-        if not direction * (outside.lam - lam) > 1e-12 * lam:
-            return outside.lam
-        trial = solver.penalized(lam, outside)
-        if distance(trial) > noise:
-            farther, outside = outside, trial
-        elif lam == chord:
-            return chord
-        else:
-            inside, farther = lam, None
-    raise solver.failure(Form("r", origin.r), outside)
+    def unspent(length: float) -> float:
+        return radius - model.penalty.value(last.coef + length * step)
 
-
-def penalty_noise(model: Model, solution: Solution) -> float:
-    """Return how far Ω may differ between two solves whose exact solution is the same."""
-    # Ω may be small far from 0, where the coefficients' own rounding is large.
-    value, at_zero = solution.certificate.r, float(model.penalty.value(0 * solution.coef))
-    size = abs(value) + (abs(at_zero) if math.isfinite(at_zero) else 0.0)
-    return 8 * model.penalty_rounding(solution.coef) + 1e-12 * size + model.penalty_dust
+    if (far := next((2.0**k for k in range(200) if unspent(2.0**k) < 0), None)) is None:
+        return None
+    length = brentq(unspent, 0.0, far, xtol=1e-300)
+    return Solution(
+        last.coef + length * step,
+        last.intercept + length * (last.intercept - before.intercept),
+        last.lam * (last.lam / before.lam) ** length,
+        route=last.route,
+    )
 
 
 def _chord(first: Solution, second: Solution) -> float:
-    one, other = first.certificate, second.certificate
-    return (other.loss - one.loss) / (one.r - other.r) if one.r != other.r else second.lam
+    one, other = first.measured, second.measured
+    assert one is not None and other is not None
+    rise = one.penalty - other.penalty
+    return (other.excess - one.excess) / rise if rise else second.lam
 
 
 def _secant(lam0: float, lam1: float, height0: float, height1: float, target: float) -> float:
@@ -176,9 +181,26 @@ def _secant(lam0: float, lam1: float, height0: float, height1: float, target: fl
     return lam1 + (target - height1) * (lam1 - lam0) / (height1 - height0)
 
 
-def _both_optimal(model: Model, low: Solution, high: Solution, best: Solution) -> bool:
-    values = [each.certificate.loss + best.lam * each.certificate.r for each in (low, high, best)]
-    return max(values) - min(values) <= 1e-12 * (abs(values[2]) + 1e-3 * model.scales.loss)
+def _rounding(solution: Solution, lam: float) -> float:
+    """Return how far a solution's objective at a λ near its own may be from the exact one's."""
+    assert solution.measured is not None and solution.bound is not None
+    point = solution.measured
+    gap = point.excess + solution.lam * point.penalty - solution.bound.value
+    return abs(gap) + point.loss_rounding + lam * point.penalty_rounding
+
+
+def _has_a_chord(low: Solution, high: Solution) -> bool:
+    """Tell whether the slope between two solutions stands clear of their rounding."""
+    assert low.measured is not None and high.measured is not None
+    rounding = _rounding(low, high.lam) + _rounding(high, high.lam)
+    return rounding <= _CHORD * abs(high.measured.excess - low.measured.excess)
+
+
+def _both_optimal(low: Solution, high: Solution, best: Solution) -> bool:
+    """Tell whether a bracket's ends solve the problem of the λ between them too."""
+    points = [each.measured for each in (low, high, best) if each.measured is not None]
+    values = [point.excess + best.lam * point.penalty for point in points]
+    return max(values) - min(values) <= sum(_rounding(each, best.lam) for each in (low, high, best))
 
 
 def _mix(low: Solution, high: Solution, excess: Callable[[Solution], float]) -> Solution:
@@ -189,9 +211,13 @@ def _mix(low: Solution, high: Solution, excess: Callable[[Solution], float]) -> 
     def between(one: Values, other: Values) -> Values:
         return None if one is None or other is None else one + share * (other - one)
 
-    multipliers = None
+    mixed = Solution(
+        between(first.coef, second.coef), between(first.intercept, second.intercept),
+        between(first.lam, second.lam), theta=between(first.theta, second.theta),
+        route=first.route, penalty=between(first.penalty, second.penalty),
+    )  # fmt: skip
     if first.multipliers and second.multipliers:
-        multipliers = list(map(between, first.multipliers, second.multipliers))
-    coef, intercept = between(first.coef, second.coef), between(first.intercept, second.intercept)
-    lam, theta = between(first.lam, second.lam), between(first.theta, second.theta)
-    return Solution(coef, intercept, lam, multipliers, theta, first.route)
+        mixed.multipliers = list(map(between, first.multipliers, second.multipliers))
+    if first.stored and second.stored:
+        mixed.stored = Stored(*map(between, first.stored, second.stored))
+    return mixed

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from penopt.base.arrays import Array
-from penopt.base.errors import InputError, UnboundedError
+from penopt.base.errors import InputError, NotConvergedError, UnboundedError
 from penopt.base.progress import with_progress
+from penopt.base.tolerances import rank_tolerance
 from penopt.base.validation import real_array
-from penopt.linalg.leastsquares import rank_tolerance
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
 from penopt.solving import Solver
@@ -45,11 +45,11 @@ def default_grid(solver: Solver, size: int, *, whole_spectrum: bool = True) -> A
     depth = _TALL_DEPTH if model.n > model.p else _WIDE_DEPTH
     try:
         top = solver.solve(Form("lam", math.inf)).lam or model.typical_lam
-    except UnboundedError:
+    except (UnboundedError, NotConvergedError):
         if model.penalty.built_in:
             raise
         top = math.inf
-    if top == math.inf:  # no λ gives the null fit: go from strong shrinkage to almost none
+    if not top < math.inf:  # no λ gives the null fit: go from strong shrinkage to almost none
         top, depth = model.typical_lam / _SLIGHT, _TALL_DEPTH * depth
     if whole_spectrum:
         depth = min(depth, max(_SLIGHT * _least_ridge_eigenvalue(model) / top, _LEAST_DEPTH))

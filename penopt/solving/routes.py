@@ -1,92 +1,181 @@
-"""The routes to an uncertified answer. Each ends with the exact finish."""
+"""The routes to an uncertified answer, as a table. The plan is the rows that apply, in order."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from penopt.base.run import Run
+from penopt.certify import refinement, scaling
 from penopt.conic import scaled
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
 from penopt.native import bounded, fista, hinges, interior, newton, ridge
 from penopt.native.splitting import Splitting
+from penopt.solving import programs
 from penopt.solving.rounds import Guide
 
 # Enough to reveal the solution's face; the finish supplies the remaining digits.
 _FIRST_ACCURACY = 1e-6
 _NEWTON_ACCURACY = 1e-4  # with a gradient and a prox, the finish mends a wrong face quickly
+_LARGEST_CONIC_FALLBACK = 2_000_000  # entries; beyond it a last resort could take hours
+_UNEVEN = 1e3  # the ratio of column sizes from which one step for several coefficients stalls
+_LEAST_CHOLESKY_LAM = 1e-5  # of the Hessian's trace; below it ridge needs to know its spectrum
+_LARGEST_EXPRESSION = 3e8  # the cost up to which an expression gets the barrier method first
 
 
-def follow(route: str, run: Run, model: Model, form: Form, start: Solution) -> Solution:
-    """Solve by one route: "newton", "fista", "splitting", "interior" or a CVXPY solver.
+class Route(NamedTuple):
+    """``solve(model, form, start, run)`` answers the Tikhonov problem, or returns None.
 
-    The result solves the Tikhonov problem at its own λ. For the other forms that λ may be an
-    estimate, which the search along the frontier then corrects.
+    For another form its λ may be an estimate, which the search along the frontier corrects.
     """
-    if route == "splitting":
-        return Splitting(model, form.value, run).solve(start, 0.0, finish=True)
-    if route == "interior":
-        return interior.solve(model, form.value, run, finish=True)
-    if route == "newton" or (route == "fista" and not model.direct):
-        return finish(model, form, start, run)
-    if route == "fista":
-        rough = fista.solve(model, form, start, run, _FIRST_ACCURACY, 1000)
-    else:
-        accuracy = 1e-9
-        if route == "SCS" and model.penalty.built_in:
-            accuracy = _NEWTON_ACCURACY if model.direct else _FIRST_ACCURACY
-        answer = scaled.solve(model, form, route, accuracy, run)
-        if answer is None:  # such as a bound on the loss that these columns cannot meet
-            lam = {"lam": form.value, "r": start.lam or model.typical_lam, "delta": 0.0}[form.kind]
-            return finish(model, Form("lam", lam), start, run)
-        rough = _onto_face(model, answer, run)
-    if form.kind != "lam" and not 1e-9 * model.typical_lam < rough.lam < math.inf:
-        rough = replace(rough, lam=0.0 if rough.lam < math.inf else model.typical_lam)
-        if not is_lasso_ball(model, form):
-            return rough
-    exact = finish(model, form, rough, run)
-    exact.route = f"{rough.route} + {exact.route}"
-    return exact
+
+    name: str
+    applies: Callable[[Model, float], bool]  # at a λ
+    solve: Callable[[Model, Form, Solution, Run], Solution | None]
+    on_columns: bool = True  # whether a working set may serve it
+    guide: Callable[[Model, Form, Run], Guide | None] = lambda *_: None
 
 
-def guide_for(route: str, run: Run, model: Model, form: Form) -> Guide | None:
-    """Return the rough solver that may choose columns for a route, if there is one."""
-    if route == "newton" and (model.direct or (form.value > 0 and bounded.applies(model))):
-        return partial(_guide, run)
-    if route == "fista" and model.direct and form.kind == "lam":
-        return partial(_fista_guide, run)
-    return None
+def _ridge_first(model: Model, lam: float) -> bool:
+    if not (lam > 0 and ridge.applies(model)):
+        return False
+    if model.p > model.n or model.design.entries <= 20_000:
+        return True
+    trace = model.loss.total_weight * np.sum(model.spreads**2 / model.ridge_weights)
+    return bool(lam < _LEAST_CHOLESKY_LAM * trace / model.p**0.5)
 
 
-def _guide(run: Run, model: Model, form: Form, start: Solution, least_lam: float) -> Solution:
+def _barrier_first(model: Model, lam: float) -> bool:
+    if not has_global_bound(model):
+        return programs.fits(model, _LARGEST_EXPRESSION)
+    if model.penalty.l1_l2() and model.loss.smooth and model.only_bounds:
+        return False
+    spreads = model.spreads
+    return spreads.max() > _UNEVEN * spreads.min() and programs.fits(model, programs.QUICK)
+
+
+def has_global_bound(model: Model) -> bool:
+    """Tell whether the routes other than the barrier method can be certified globally."""
+    return scaling.applies(model) or refinement.applies(model)
+
+
+def _by_newton(model: Model, form: Form, start: Solution, run: Run) -> Solution:
+    if is_lasso_ball(model, form):
+        return newton.solve_lasso_ball(model, form.value, start, run)
+    return newton.solve(model, form.value, start, run)
+
+
+def _by_fista(model: Model, form: Form, start: Solution, run: Run) -> Solution:
+    return _finished(model, form, fista.solve(model, form, start, run, _FIRST_ACCURACY, 1000), run)
+
+
+def _by_cvxpy(solver: str, model: Model, form: Form, start: Solution, run: Run) -> Solution:
+    accuracy = 1e-9
+    if solver == "SCS" and model.penalty.built_in:
+        accuracy = _NEWTON_ACCURACY if model.direct else _FIRST_ACCURACY
+    answer = scaled.solve(model, form, solver, accuracy, run)
+    if answer is None:  # such as a bound on the loss that these columns cannot meet
+        lam = {"lam": form.value, "r": start.lam or model.typical_lam, "delta": 0.0}[form.kind]
+        return finish(model, Form("lam", lam), start, run)
+    return _finished(model, form, _onto_face(model, answer, run), run)
+
+
+def _newton_guide(model: Model, form: Form, run: Run) -> Guide:
     """Solve roughly, at a λ of at least ``least_lam``. The answer serves to choose columns."""
-    if form.kind == "r":
-        return newton.solve_lasso_ball(model, form.value, start, run, least_lam)
-    solve = newton.solve if model.direct else bounded.solve
-    return solve(model, max(form.value, least_lam), start, run, rough=True)
+
+    def guide(part: Model, form: Form, start: Solution, least_lam: float) -> Solution:
+        if form.kind == "r":
+            return newton.solve_lasso_ball(part, form.value, start, run, least_lam)
+        solve = newton.solve if part.direct else bounded.solve
+        return solve(part, max(form.value, least_lam), start, run, rough=True)
+
+    return guide
 
 
-def _fista_guide(run: Run, model: Model, form: Form, start: Solution, least_lam: float) -> Solution:
-    return follow("fista", run, model, Form("lam", max(form.value, least_lam)), start)
+def _fista_guide(model: Model, form: Form, run: Run) -> Guide | None:
+    def guide(part: Model, form: Form, start: Solution, least_lam: float) -> Solution:
+        return _by_fista(part, Form("lam", max(form.value, least_lam)), start, run)
+
+    return guide if form.kind == "lam" else None
+
+
+def through_cvxpy(solver: str) -> Route:
+    def applies(model: Model, lam: float) -> bool:
+        return model.screenable or model.design.entries <= _LARGEST_CONIC_FALLBACK
+
+    return Route(solver.lower(), applies, partial(_by_cvxpy, solver))
+
+
+FISTA = Route("fista", lambda model, _: model.direct, _by_fista, guide=_fista_guide)
+SVD = Route(
+    "svd",
+    lambda model, lam: lam > 0 and ridge.applies(model),
+    lambda model, form, start, run: ridge.solve(model, form),
+    on_columns=False,
+)
+BARRIER = Route(
+    "barrier",
+    lambda model, _: programs.fits(model),
+    lambda model, form, start, run: programs.solve_model(model, form.value, run),
+    on_columns=False,
+)
+NEWTON = Route("newton", lambda model, _: model.direct, _by_newton, guide=_newton_guide)
+SPLITTING = Route(
+    "splitting",
+    lambda model, _: True,
+    lambda model, form, start, run: Splitting(model, form.value, run).solve(start, 0.0, True),
+)
+_INTERIOR = Route(
+    "interior point",
+    lambda model, lam: lam > 0 and interior.applies(model),
+    lambda model, form, start, run: interior.solve(model, form.value, run, finish=True),
+)
+# Each of these can finish a rough answer.
+_NATIVE = (
+    Route(
+        "hinges",
+        lambda model, lam: lam > 0 and hinges.applies(model),
+        lambda model, form, start, run: hinges.solve(model, form.value, start, run),
+    ),
+    NEWTON,
+    Route(
+        "bounded newton",
+        lambda model, lam: lam > 0 and bounded.applies(model),
+        lambda model, form, start, run: bounded.solve(model, form.value, start, run),
+        guide=_newton_guide,
+    ),
+    _INTERIOR,
+)
+TABLE = (
+    SVD._replace(applies=_ridge_first),
+    BARRIER._replace(applies=_barrier_first),
+    *_NATIVE,
+    SVD,
+    BARRIER._replace(
+        applies=lambda model, _: model.direct and programs.fits(model, programs.QUICK)
+    ),
+    SPLITTING,
+    _INTERIOR._replace(applies=lambda model, lam: lam > 0 and interior.can_rescue(model)),
+    BARRIER,
+    through_cvxpy("CLARABEL"),
+    through_cvxpy("SCS"),
+)
 
 
 def finish(model: Model, form: Form, start: Solution, run: Run) -> Solution:
-    if is_lasso_ball(model, form):
-        return newton.solve_lasso_ball(model, form.value, start, run)
+    """Solve to rounding from a rough answer, by the first native route that can."""
     if form.kind == "r" and ridge.applies(model):
         return ridge.solve(model, form)
-    lam = form.value if form.kind == "lam" else start.lam or 0.1 * model.typical_lam
-    if lam > 0 and hinges.applies(model) and (found := hinges.solve(model, lam, start, run)):
-        return found
-    if model.direct:
-        return newton.solve(model, lam, start, run)
-    if lam > 0 and bounded.applies(model):
-        return bounded.solve(model, lam, start, run)
-    if lam > 0 and interior.applies(model):
-        return interior.solve(model, lam, run, finish=True)
-    return Splitting(model, lam, run).solve(start, 0.0, finish=True)
+    if form.kind != "lam" and not is_lasso_ball(model, form):
+        form = Form("lam", start.lam or 0.1 * model.typical_lam)
+    for route in _NATIVE:
+        if route.applies(model, form.value) and (found := route.solve(model, form, start, run)):
+            return found
+    return Splitting(model, form.value, run).solve(start, 0.0, finish=True)
 
 
 def is_lasso_ball(model: Model, form: Form) -> bool:
@@ -97,6 +186,16 @@ def is_lasso_ball(model: Model, form: Form) -> bool:
     return weights is not None and not np.count_nonzero(weights[1])
 
 
+def _finished(model: Model, form: Form, rough: Solution, run: Run) -> Solution:
+    if form.kind != "lam" and not 1e-9 * model.typical_lam < rough.lam < math.inf:
+        rough = replace(rough, lam=0.0 if rough.lam < math.inf else model.typical_lam)
+        if not is_lasso_ball(model, form):
+            return rough
+    exact = finish(model, form, rough, run)
+    exact.route = f"{rough.route} + {exact.route}"
+    return exact
+
+
 def _onto_face(model: Model, rough: Solution, run: Run) -> Solution:
     """Take one proximal step, because conic solvers return no exact zeros."""
     if not (model.direct and model.penalty.built_in and 0 < rough.lam < math.inf):
@@ -104,4 +203,4 @@ def _onto_face(model: Model, rough: Solution, run: Run) -> Solution:
     steps = model.penalty_steps
     trial = rough.coef - steps * model.evaluate(rough).gradient
     kept = model.penalty.prox(trial, steps * rough.lam) != 0
-    return replace(rough, coef=rough.coef * kept, point=None)
+    return rough.changed(coef=rough.coef * kept)

@@ -23,7 +23,7 @@ class Screen:
         A block comes whole, and the columns ``ignored`` never count.
         """
         model, labels = self._model, self._labels
-        gradient = unblocked(model, lagrangian_gradient(model, solution))
+        gradient = model.unblocked(model.lagrangian_gradient(solution))
         if (weights := model.penalty.l1_l2()) is not None:
             levels = np.abs(gradient)
             levels /= weights[0]  # the λ at which each would enter
@@ -54,21 +54,3 @@ class Screen:
     def _labels(self) -> Array | None:
         penalty = self._model.penalty
         return penalty.blocks(self._model.p) if penalty.l1_l2() is None else None
-
-
-def lagrangian_gradient(model: Model, solution: Solution) -> Array:
-    """Return the gradient of the loss plus the pull of the linear constraints."""
-    gradient = model.evaluate(solution).gradient
-    if solution.multipliers is not None:
-        for piece, own in zip(model.pieces, solution.multipliers, strict=True):
-            gradient = gradient if piece.matrix is None else gradient + piece.pull_back(own)
-    return gradient
-
-
-def unblocked(model: Model, gradient: Array) -> Array:
-    """Zero the gradient where a bound at 0 stops the coefficient from following it."""
-    for bounds, matrix in model.constraints:
-        if matrix is None:
-            blocked = np.where(gradient > 0, bounds.lower == 0, bounds.upper == 0)
-            gradient = np.where(blocked, 0.0, gradient)
-    return gradient

@@ -1,13 +1,10 @@
 """Some columns of a model, gathered into a smaller model, and the way between the two."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.model.model import Model
 from penopt.model.records import Solution
-from penopt.solving.screening import lagrangian_gradient, unblocked
 
 _SMALLEST_SCREENED = 60
 _SMALLEST_SCREENED_WITH_ROWS = 150  # under linear constraints each round is a costly solve
@@ -78,11 +75,11 @@ class WorkingSet:
         model = self._model
         coef = np.zeros((*narrow.coef.shape[:-1], model.p))
         coef[..., self.index] = narrow.coef
-        solution = replace(narrow, coef=coef, point=None)
+        solution = narrow.changed(coef=coef)
         model.evaluate(solution, self.part.design, narrow.coef)
         if narrow.multipliers is not None:  # outside, the penalty or a bound holds the gradient
-            gradient, solution.multipliers = lagrangian_gradient(model, solution), []
-            held = unblocked(model, gradient)
+            gradient, solution.multipliers = model.lagrangian_gradient(solution), []
+            held = model.unblocked(gradient)
             for piece, own in zip(model.pieces, narrow.multipliers, strict=True):
                 wide = own
                 if piece.matrix is None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.base.errors import InputError, PenoptError
-from penopt.base.run import DEFAULT_TOLERANCE
 from penopt.base.tables import text_table
+from penopt.base.tolerances import DEFAULT_TOLERANCE
 from penopt.base.validation import finite_vector, real_array
 from penopt.certify.certificate import Certificate
 from penopt.model.records import Form

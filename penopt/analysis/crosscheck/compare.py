@@ -1,5 +1,6 @@
 """Run the legs at each strength and decide whether they agree."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable
@@ -10,16 +11,22 @@ import numpy as np
 
 from penopt.analysis import correspondence
 from penopt.analysis.crosscheck.legs import Leg, native_method
+from penopt.analysis.crosscheck.plain_model import PlainModel
 from penopt.analysis.crosscheck.report import Report, Row
 from penopt.analysis.uniqueness import is_unique
+from penopt.base.arrays import dense
 from penopt.base.errors import NotConvergedError
 from penopt.base.progress import with_progress
+from penopt.base.run import OutOfTime
+from penopt.base.tolerances import rank_tolerance
 from penopt.expressions import cvx
+from penopt.model.coordinates import Coordinates
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
 from penopt.solving import Solver
 
 _NAMES = {"tikhonov": "the Tikhonov leg", "ivanov": "the Ivanov leg", "fista": "the FISTA leg"}
+_WORST_CONDITION = 1e5  # squared, it leaves the legs' accuracy of 1e-11 one digit
 
 
 class _Distance(NamedTuple):
@@ -31,26 +38,40 @@ class _Distance(NamedTuple):
     gradient: float
 
 
-def cross_check(referee: Solver, forms: list[Form], solver: str, tol: float) -> Report:
+def cross_check(
+    referee: Solver, coordinates: Coordinates, forms: list[Form], solver: str, tol: float
+) -> Report:
     """Check each strength. The referee's certified solve pairs λ with r; it is not a leg."""
     model, run = referee.model, referee.run
     first = cvx.solver_name(solver)
     second = "CLARABEL" if first != "CLARABEL" else "SCS"
     legs = {name: [Leg(model, first, run), Leg(model, second, run)] for name in _NAMES}
     legs["fista"] = [Leg(model, "native", run)]
+    plain = PlainModel(coordinates, tol, run)
     order = sorted(range(len(forms)), key=lambda k: forms[k].value, reverse=forms[0].kind != "r")
-    rows, previous = {}, None
-    for k in with_progress(order, len(order), "cross-check"):
-        try:
-            reference = referee.solve(forms[k], previous)
-        except NotConvergedError as error:
-            if error.fit is None or error.fit.certificate is None:
-                raise
-            reference = error.fit
-        rows[k] = _Comparison(referee, forms[k], reference, tol).row(legs)
-        previous = reference if 0 < reference.lam < math.inf else None
-    methods = f"CVXPY legs by {first.lower()}; native leg by {native_method(model)}."
-    return Report(tuple(rows[k] for k in range(len(forms))), tol, methods)
+    rows, previous = [_unfinished(form) for form in forms], None
+    with contextlib.suppress(OutOfTime):
+        for k in with_progress(order, len(order), "cross-check"):
+            try:
+                reference = referee.solve(forms[k], previous)
+            except NotConvergedError as error:
+                run.check_time()
+                if error.fit is None or error.fit.certificate is None:
+                    raise
+                reference = error.fit
+            rows[k] = _Comparison(referee, forms[k], reference, tol).row(legs, plain)
+            previous = reference if 0 < reference.lam < math.inf else None
+    methods = (
+        f"CVXPY legs by {first.lower()}; native leg by {native_method(model)}; the plain model "
+        f"{'solved and ' * plain.is_solved}evaluated at each answer."
+    )
+    return Report(tuple(rows), tol, methods)
+
+
+def _unfinished(form: Form) -> Row:
+    nan = math.nan
+    lam, r = (form.value, nan) if form.kind == "lam" else (nan, form.value)
+    return Row(lam, r, nan, nan, nan, nan, "inconclusive", (), "stopped by time_limit", nan, nan)
 
 
 class _Comparison:
@@ -58,13 +79,14 @@ class _Comparison:
         self.model, self.reference, self.tol = referee.model, reference, tol
         self.lam = form.value if form.kind == "lam" else reference.lam
         self.r = form.value if form.kind == "r" else reference.certificate.r
+        self._lam_slack = tol * max(self.lam, 1e-2 * self.model.typical_lam)
         # Both cost solves or factorizations, so they are asked only about a difference.
         self.unique: Callable[[], bool | None] = cache(
-            lambda: is_unique(self.model, Form("lam", self.lam), reference)
+            lambda: is_unique(referee, Form("lam", self.lam), reference)
         )
         self.multipliers = cache(lambda: correspondence.lam_for(referee, self.r))
 
-    def row(self, legs: dict[str, list[Leg]]) -> Row:
+    def row(self, legs: dict[str, list[Leg]], plain: PlainModel) -> Row:
         answers, faults, notes = {}, {}, []
         for name, attempts in legs.items():
             form = Form("r", self.r) if name == "ivanov" else Form("lam", self.lam)
@@ -91,8 +113,17 @@ class _Comparison:
             notes.append("the coefficients are not unique")
         for name, firm in faults.items():
             notes.append(f"{_NAMES[name]} {'is off' if firm else 'did not converge'}")
-        verdict = "disagree" if any(faults.values()) else "inconclusive" if faults else "agree"
         dual = answers["ivanov"].lam if "ivanov" in answers else math.nan
+        if (
+            "ivanov" not in faults
+            and self.lam < math.inf
+            and abs(dual - self.lam) > self._lam_slack
+        ):
+            notes.append(f"every λ in {self.multipliers()} is valid at this r")
+        if self.reference.certificate and (objection := plain.objection(self.reference, self.lam)):
+            faults["plain"] = True
+            notes.append(objection)
+        verdict = "disagree" if any(faults.values()) else "inconclusive" if faults else "agree"
         radii = {name: float(self.model.penalty.value(each.coef)) for name, each in answers.items()}
         return Row(
             self.lam, self.r, dual, apart.coef, apart.fitted, apart.objective,
@@ -105,11 +136,13 @@ class _Comparison:
             return False
         if name != "ivanov" or self.lam == math.inf:
             return True
-        slack = self.tol * max(self.lam, 1e-2 * self.model.typical_lam)
-        if abs(answer.lam - self.lam) <= slack:
+        if abs(answer.lam - self.lam) <= self._lam_slack:
             return True
-        valid = self.multipliers()
-        return valid.lo - slack <= answer.lam <= valid.hi + slack
+        try:
+            valid = self.multipliers()
+        except NotConvergedError:
+            return False
+        return valid.lo - self._lam_slack <= answer.lam <= valid.hi + self._lam_slack
 
     def _close(self, one: Solution, other: Solution) -> bool:
         apart, tol = self._distance(one, other), self.tol
@@ -125,6 +158,10 @@ class _Comparison:
         if not tried or not all(answer.converged for answer in tried):
             return False
         apart = self._distance(tried[0], self.reference)
+        if not (self.reference.certificate and _is_well_conditioned(self.model)):
+            # A solver stalls in a flat valley, and reports that it has converged.
+            if name != "fista" or not self.model.direct or apart.gradient <= 100 * self.tol:
+                return False
         if name != "fista":  # a status proves nothing, but two solvers with one answer do
             if len(tried) < 2:
                 return False
@@ -158,6 +195,18 @@ class _Comparison:
         return excess + (
             self.lam * model.penalty.value(solution.coef) if 0 < self.lam < math.inf else 0
         )
+
+
+def _is_well_conditioned(model: Model) -> bool:
+    """Tell whether the columns have like sizes, and no near dependence but exact ones."""
+    if model.spreads.max() > _WORST_CONDITION**0.5 * model.spreads.min():
+        return False
+    if not model.suits_gram or model.p > model.n:
+        return True
+    matrix, means = model.design.explicit()
+    singular = np.linalg.svd((dense(matrix) - means) / model.spreads, compute_uv=False)
+    singular = singular[singular > rank_tolerance(matrix.shape) * singular[0]]
+    return bool(np.all(singular[:1] <= _WORST_CONDITION * singular))
 
 
 def _relative(difference: np.ndarray, reference: np.ndarray, floor: float) -> float:

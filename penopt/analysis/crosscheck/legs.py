@@ -2,7 +2,6 @@
 the exact finish, which would make any three answers agree."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class Leg:
         except (_NoAnswer, FloatingPointError, np.linalg.LinAlgError, NotConvergedError):
             return None
         if solution.converged:
-            self._previous = replace(solution, lam=solution.lam if solution.lam < math.inf else 0.0)
+            self._previous = solution.changed(lam=solution.lam if solution.lam < math.inf else 0.0)
         return solution
 
     def _inner(self, model: Model, form: Form, start: Solution) -> Solution:

@@ -23,7 +23,8 @@ class Row(NamedTuple):
     verdict : str
         "agree", "disagree", "inconclusive", or "not equivalent" for an r that no λ selects.
     off : tuple of str
-        The legs that are off or did not converge: "tikhonov", "ivanov", "fista".
+        The legs that are off or did not converge: "tikhonov", "ivanov", "fista"; and "plain" if
+        the plain model of `Problem.to_cvxpy` objects to the answer.
     note : str
     r_tikhonov, r_fista : float
         Ω at the answers of the two penalized legs.
@@ -87,7 +88,7 @@ class Report(Displayed):
         closing = {
             "agree": f"OK: the legs agree within {self.tol:g} at {share} strengths.",
             "disagree": f"FAILED: the legs disagree at {share} strengths.",
-            "inconclusive": f"INCONCLUSIVE at {share} strengths: a leg did not converge.",
+            "inconclusive": f"INCONCLUSIVE at {share} strengths: a leg did not converge, or time ran out.",
             NOT_EQUIVALENT: f"NOT EQUIVALENT at {share} strengths: no λ selects that r, which "
             "only the constrained form can reach.",
         }[self.verdict]

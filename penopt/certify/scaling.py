@@ -1,0 +1,187 @@
+"""The cheap bound, in float64: the gradient, widened by its rounding and scaled into Ω's dual ball.
+
+The dual point is θ = ∇L(η), moved off the directions that Ω does not restrain, with u = −Zᵀθ less
+the constraints' multipliers. Both are divided by s ≥ 1 until Ω*(u/λ) is finite. The dual function
+is concave and is inf L at zero, so the bound on (L − inf L) + λΩ is
+
+    (L − inf L − cost of moving θ + uᵀb − slack of the constraints)/s − λΩ*(u/sλ).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from penopt.base.arrays import EPS, Array, Values, column, pick
+from penopt.base.run import Run
+from penopt.base.tolerances import FEW_ROUNDINGS, sum_rounding
+from penopt.certify.primal import Sizes, in_float64, sizes_at, violation
+from penopt.constraints import Bounds
+from penopt.model.model import Model
+from penopt.model.records import Bound, Measured, Point, Solution
+from penopt.penalties.elastic_net import L1L2
+
+# Where rounding is a larger share of the multiplier than this, a Gram matrix has cost the
+# coefficients over a hundred times the error of a QR solve.
+_SHARP = 1e-9
+_LONGEST_MOVE = 0.5  # of a prediction; within it the logistic and Poisson curvatures at most halve
+
+
+def applies(model: Model) -> bool:
+    penalty, loss = model.penalty, model.loss
+    if not (penalty.has_dual and loss.smooth and loss.built_in):
+        return False
+    if not model.constraints:
+        return model.direct
+    single = len(model.pieces) == 1 + len(model.constraints) and model.pieces[0].matrix is None
+    return single and all(isinstance(atom, Bounds) for atom, _ in model.constraints)
+
+
+def on_columns(
+    model: Model, part: Model, index: Array, solution: Solution, run: Run
+) -> tuple[Measured, Bound]:
+    """Bound a solution, or a stack, of the L1L2 family by the model's ``part`` on some columns.
+
+    A column at zero whose gradient is safely below λ·l1 adds nothing. If any other column is not
+    of that kind, the bound is −∞.
+    """
+    point, weights = model.evaluate(solution), model.penalty.l1_l2()
+    assert weights is not None
+    narrow = Solution(
+        solution.coef[..., index], solution.intercept, solution.lam, stable=solution.stable,
+        point=Point(point.eta, point.loss, point.theta, point.gradient[..., index]),
+    )  # fmt: skip
+    magnitudes = part.spreads + pick(model.design.offsets, index)
+    measured, bound, error = _bound(
+        part, narrow, magnitudes, pick(model.design.removed, index), run
+    )
+    if np.ndim(error):
+        error = error.max()
+    excess = np.abs(point.gradient)
+    excess += error * model.magnitudes
+    idle = excess <= column(solution.lam) * weights[0]
+    idle &= solution.coef == 0
+    idle[..., index] = True
+    if np.count_nonzero(idle) < idle.size:
+        bound = bound._replace(value=np.where(idle.all(axis=-1), bound.value, -np.inf)[()])
+    return measured, bound
+
+
+def whole(model: Model, solution: Solution, run: Run) -> tuple[Measured, Bound]:
+    """Bound a solution. The L1L2 family may pass a stack of them."""
+    return _bound(model, solution, model.magnitudes, model.design.removed, run)[:2]
+
+
+def _bound(
+    model: Model, solution: Solution, magnitudes: Array, removed: Values, run: Run
+) -> tuple[Measured, Bound, Values]:
+    """Return the measures, the bound, and the error of the gradient per unit of magnitude."""
+    penalty, coef, lam, point = model.penalty, solution.coef, solution.lam, model.evaluate(solution)
+    curvature, stiffness = model.weights, model.loss.total_weight
+    if not model.loss.quadratic:
+        curvature = model.loss.curvature(model.y, point.eta, model.weights)
+        stiffness = stiffness if model.loss.robust else curvature.sum()
+    sizes = sizes_at(model, solution, magnitudes, stiffness)
+    measured = in_float64(model, solution, sizes, abs(removed))
+    error, cost, shrink = sum_rounding(model.n) * sizes.gradient, 0.0, 1.0
+    if model.free_intercept or model.null_space.shape[1]:
+        drift, cost, shrink = _move_off_free_directions(model, point.theta, curvature, error)
+        error = error + drift
+    u, uncertainty = -point.gradient, column(error) * magnitudes
+    if model.constraints:
+        held, unsure, slack = _held_by_constraints(model, solution)
+        u, uncertainty, cost = u - held, uncertainty + unsure, cost + slack
+        measured = measured._replace(violation=violation(model, coef, run))
+
+    worst = _restrained(model, u + np.copysign(uncertainty, u)) / column(lam)
+    shrink = np.maximum(penalty.domain_gauge(worst), shrink)
+    if not penalty.sign_invariant:  # errors of one sign add up in a running sum
+        halves = uncertainty * np.sign(np.arange(model.p) - (model.p - 0.5) / 2)
+        for other in (u + halves, u - halves):
+            shrink = max(shrink, penalty.domain_gauge(_restrained(model, other) / lam))
+    paired = np.vecdot(u, coef) - np.vecdot(uncertainty, np.abs(coef))
+    value, sharp = (measured.excess - measured.loss_rounding - cost + paired) / shrink, True
+    if penalty.provides("conjugate"):
+        conjugate = lam * penalty.conjugate(worst / column(shrink))
+        value = value - conjugate - sum_rounding(model.p) * abs(conjugate)
+        if not solution.stable and conjugate:
+            sharp = error <= _SHARP * np.abs(u / magnitudes).max()
+    kkt = _kkt(model, solution, u, sizes, run)
+    return measured, Bound(lam, value, kkt, sharp), error
+
+
+def _restrained(model: Model, u: Array) -> Array:
+    return u - u @ model.null_space @ model.null_space.T if model.null_space.shape[1] else u
+
+
+class _Free(NamedTuple):
+    """The predictions that the intercept and Ω's null space can make."""
+
+    basis: Array  # orthonormal under the rows' shares
+    amplification: float  # how much larger the terms of a basis vector are than the vector
+    largest_row: float
+
+
+def _free_directions(model: Model) -> _Free:
+    null, root = model.null_space, np.sqrt(model.design.shares) + np.zeros(model.n)
+    terms = model.magnitudes @ np.abs(null)
+    images = np.c_[model.design.predict(null.T).T / terms, np.ones((model.n, int(model.intercept)))]
+    left, singular, _ = np.linalg.svd(root[:, None] * images, full_matrices=False)
+    kept = singular > 16 * EPS * math.sqrt(len(singular))  # stricter than the rank rule
+    basis = left[:, kept] / root[:, None]
+    amplification = math.sqrt(len(singular)) / singular[kept].min(initial=np.inf)
+    return _Free(basis, amplification, np.linalg.norm(basis, axis=1).max())
+
+
+def _move_off_free_directions(
+    model: Model, theta: Array, curvature: Values, error: Values
+) -> tuple[Values, Values, Values]:
+    """Bound the Newton step δθ that makes θ exactly orthogonal to the free predictions.
+
+    Return its size, its cost in the dual value, and the scaling that Huber's limits then need.
+    """
+    largest = np.max(curvature / model.design.shares)
+    if model.null_space.shape[1]:
+        basis, amplification, largest_row = model.derived(_free_directions)
+        along = np.linalg.norm(theta @ basis, axis=-1) + 2 * amplification * error
+        least = np.linalg.eigvalsh((basis.T * curvature) @ basis).min(initial=largest)
+    else:
+        along, least, largest_row = abs(theta.sum()) + error, curvature.sum(), 1.0
+    if not least > EPS * largest:
+        return 0.0, math.inf, 1.0
+    move, cost, shrink = along / least * largest_row, along**2 / least, 1.0
+    if model.loss.robust:
+        box = model.loss.box(model.weights)
+        assert box is not None
+        shrink = box.gauge(np.abs(theta) + curvature * move) * (1 + FEW_ROUNDINGS)
+    elif not model.loss.quadratic and move > _LONGEST_MOVE:
+        cost = math.inf
+    return along * math.sqrt(largest / least), cost, shrink
+
+
+def _held_by_constraints(model: Model, solution: Solution) -> tuple[Array, Array, float]:
+    """Return ΣAᵀv over the constraints' multipliers v, its rounding, and Σ|v|·slack."""
+    held, unsure, slack = np.zeros(model.p), np.zeros(model.p), 0.0
+    for piece, own in zip(model.pieces[1:], (solution.multipliers or [])[1:], strict=False):
+        own = piece.atom.valid_multipliers(own)
+        image, sizes = piece.image(solution.coef), piece.absolute()
+        held += piece.pull_back(own)
+        slack += piece.atom.complementarity(image, own)
+        unsure += sum_rounding(len(own) + model.p) * sizes.pull_back(np.abs(own))
+    return held, unsure, slack
+
+
+def _kkt(model: Model, solution: Solution, u: Array, sizes: Sizes, run: Run) -> Values:
+    """Take one proximal step, by a prox that shares no fault with the solver's where possible."""
+    coef, steps, penalty = solution.coef, model.probing_steps, model.penalty
+    trial, strengths = coef + steps * u, steps * column(solution.lam)
+    if (weights := penalty.l1_l2()) is not None:
+        moved = L1L2.prox(
+            penalty if isinstance(penalty, L1L2) else L1L2(*weights), trial, strengths
+        )
+    else:
+        moved = model.prox(penalty, model.p, run)(trial, strengths)
+    worst = np.abs((coef - moved) / (steps * model.spreads)).max(axis=-1)
+    if model.free_intercept:
+        worst = max(worst, abs(model.evaluate(solution).theta.sum()))
+    return worst / sizes.kkt_unit
