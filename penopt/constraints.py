@@ -146,7 +146,7 @@ class ConvexSet:
 
 
 def relative_violation(rules: list[Any], z: Array) -> float:
-    """Measure CVXPY constraints, whose variable has the value z, beside the sizes of their sides."""
+    """Measure CVXPY constraints, whose variable has the value z, beside the size of each side."""
     worst, largest = 0.0, np.abs(z).max()
     edges = [edge for rule in rules for side in rule.args for edge in side.domain]
     with np.errstate(all="ignore"):

@@ -173,6 +173,7 @@ class Problem(Immutable, Displayed):
         solver: str = "scs",
         tol: float = 1e-6,
         time_limit: float | None = None,
+        prove: bool = False,
     ) -> crosscheck.Report:
         """Solve three independent ways and compare: Tikhonov and Ivanov by CVXPY, and FISTA.
 
@@ -185,11 +186,14 @@ class Problem(Immutable, Displayed):
         tol : float
             The largest relative difference that counts as agreement.
         time_limit : float, optional
-            In seconds.
+            In seconds. Strengths that are not reached in time are reported as inconclusive.
+        prove : bool
+            Also prove, as `Fit.prove` does, that each λ and its r give the same fit.
         """
         forms, tol = path.read_strengths(lam, r), positive(tol, "tol")
         options = Options(solver, tol, time_limit)
-        return self._methods.cross_check(forms.each() if forms else None, options)
+        each = forms.each() if forms else None
+        return self._methods.cross_check(each, options, flag(prove, "prove"))
 
     def cross_validate(
         self,

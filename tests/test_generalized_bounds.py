@@ -96,7 +96,6 @@ def test_the_elastic_net_gets_a_true_bound(kind):
     assert count_proved(kind, (1e-12, 1.0), lambda X, lam: (0, 0.5, 1)) == 6
 
 
-@pytest.mark.xfail(strict=True, reason="Fit.gap understates the error on nearly equal columns")
 def test_the_elastic_net_gets_a_true_bound_on_nearly_equal_columns():
     for kind in ("cubic", "timestamps", "1e-7", "1e-10", "1e-13"):
         assert count_proved(kind, (1e-24, 1e-12, 1.0), lambda X, lam: (0, 0.5, 1)) >= 3

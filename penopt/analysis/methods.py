@@ -76,7 +76,9 @@ class Methods:
         with self._solver() as engine:
             return correspondence.r_for(engine, lam)
 
-    def cross_check(self, forms: list[Form] | None, options: Options) -> crosscheck.Report:
+    def cross_check(
+        self, forms: list[Form] | None, options: Options, prove: bool
+    ) -> crosscheck.Report:
         with self._solver(Options(time_limit=options.time_limit)) as engine:
             forms = (
                 forms or Form("lam", path.default_grid(engine, 9, whole_spectrum=False)[1:]).each()

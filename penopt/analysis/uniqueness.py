@@ -73,9 +73,9 @@ def is_plainly_unique(model: Model, form: Form, solution: Solution) -> bool:
         return True
     if penalty.built_in and lam > 0 and not solution.certificate.r and not model.constraints:
         return _has_full_rank(model, model.null_space)
-    if 0 < lam < math.inf and model.direct and penalty.built_in:
-        if (flat := _flat_directions(model, solution)) is not None:
-            return _has_full_rank(model, flat)
+    faced = 0 < lam < math.inf and model.direct and penalty.built_in
+    if faced and (flat := _flat_directions(model, solution)) is not None:
+        return _has_full_rank(model, flat)
     index = columns_in_play(model, solution) if lam < math.inf and model.direct else None
     return _has_full_rank(model, np.arange(model.p) if index is None else index)
 
@@ -126,7 +126,7 @@ def _has_full_rank(model: Model, directions: Array) -> bool:
 
 
 def _has_private_rows(matrix: Array) -> bool:
-    """Tell whether each column of a sparse matrix has a row to itself, as in a signal's identity."""
+    """Tell whether each column of a sparse matrix has a row to itself, as the identity has."""
     alone = (matrix != 0).sum(axis=1) == 1
     return bool(np.all(alone @ abs(matrix)))
 

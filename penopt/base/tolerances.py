@@ -25,7 +25,7 @@ PREDICTION_SHARE = 1e-4
 # How many roundings of its terms a short formula may be off by.
 FEW_ROUNDINGS = 4 * EPS
 
-# The relative error of a value that SCS has minimized over inner variables, at its accuracy of 1e-13.
+# The relative error of a value that SCS has minimized over inner variables to 1e-13.
 CONIC_ROUNDING = 1e-12
 
 # Relative to their own size, two numbers this close are tied: a multiplier is at its limit, or a

@@ -106,17 +106,18 @@ def verdict(model: Model, form: Form, point: Measured, bound: Bound, tol: float)
         absolute = gap + FEW_ROUNDINGS * abs(model.least_loss)
     small = (relative <= tol) | ((relative <= WORST_GAP) & (gap <= resolution))
     ok = small & (kkt <= KKT_FACTOR * tol) & (violation <= tol)
-    numbers = (relative, kkt, violation, point.loss, point.penalty, objective, objective - absolute)
-    if stacked:
-        return Certificate(ok, *numbers)
-    numbers = (relative if relative < math.inf else math.nan, *numbers[1:])
-    return Certificate(bool(ok), *map(float, numbers), bound.guarantee)  # type: ignore[call-arg]
+    if not stacked:
+        ok, relative = bool(ok), float(relative) if relative < math.inf else math.nan
+    return Certificate(
+        ok, relative, kkt, violation, point.loss, point.penalty, objective, objective - absolute,
+        bound.guarantee,
+    )  # fmt: skip
 
 
 def least_penalty_verdict(
     model: Model, point: Measured, least: float, kkt: float, tol: float
 ) -> Certificate:
-    """Judge a Morozov solution at an end of the frontier, where Ω is known to be at least ``least``.
+    """Judge a Morozov solution at an end of the frontier, where Ω is at least ``least``.
 
     No finite multiplier of the bound on the loss exists there, so `verdict` does not apply.
     """
@@ -125,8 +126,10 @@ def least_penalty_verdict(
     size = max(abs(point.penalty), resolution / WORST_GAP, NEARLY_EXACT * model.kink_size)
     relative = gap / size
     ok = (relative <= tol or gap <= resolution) and point.violation <= tol
-    numbers = (relative, kkt, point.violation, point.loss, point.penalty, point.penalty)
-    return Certificate(bool(ok), *map(float, numbers), point.penalty - gap)  # type: ignore[call-arg]
+    value = point.penalty
+    return Certificate(
+        bool(ok), relative, kkt, point.violation, point.loss, value, value, value - gap
+    )
 
 
 def _miss(limit: float, value: float, resolution: float) -> float:

@@ -161,7 +161,7 @@ def _loss_term(exact: Exact) -> _Term:
 
 
 def _loss_gauge(model: Model, theta: Array) -> float:
-    """Return the scaling that brings θ into the domain of the loss's conjugate, if it is bounded."""
+    """Return the scaling that brings θ into the domain of L*, if that is bounded."""
     if (box := model.loss.box(model.weights)) is not None:
         return box.gauge(theta) * (1 + FEW_ROUNDINGS * model.loss.robust)
     if model.loss.smooth:
@@ -240,7 +240,9 @@ def _make_feasible(
             for term, move in zip(terms, moves, strict=True):
                 term.multiplier += move
             # The product of a tiny move needs no second precision.
-            added = sum(np.abs(m) @ abs(t.matrix) for t, m in zip(terms, moves, strict=True))
+            added: Values = sum(
+                np.abs(m) @ abs(t.matrix) for t, m in zip(terms, moves, strict=True)
+            )
             if price(EPS * added, scales, rows) <= NEGLIGIBLE / 10:
                 left = left + sum(m @ t.matrix for t, m in zip(terms, moves, strict=True))
             else:
@@ -257,7 +259,7 @@ def _make_feasible(
 def _solvers(terms: list[_Term], run: Run) -> Iterator[tuple[Solve, Array | None]]:
     """Yield ways to find a move: on all columns, then on those that are independent."""
     parts = [part for term in terms for part in term.parts()]
-    diagonal = sum(_column_squares(term.matrix, term.diagonal) for term in terms)
+    diagonal: Values = sum(_column_squares(term.matrix, term.diagonal) for term in terms)
     yield steady_normal_solver(diagonal, parts, run.check_time), None
     size, rows = len(diagonal), sum(len(term.image) for term in terms)
     if size * rows <= _LARGEST_RANKED and size <= _MOST_RANKED:
@@ -277,7 +279,7 @@ def _column_squares(matrix: Matrix, weights: Array) -> Array:
 
 
 def _outside(model: Model, theta: Array, terms: list[_Term], index: Array) -> Array:
-    """Return the penalty's multiplier on all columns. Those at zero take the rest of the gradient."""
+    """Return the penalty's multiplier on all columns. Idle ones take what is left."""
     gradient = model.design.correlate(theta)
     unsure = sum_rounding(model.n) * model.gradient_size(theta) * model.magnitudes
     for piece, term in zip(model.pieces, terms, strict=True):

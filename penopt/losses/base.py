@@ -24,8 +24,8 @@ class Loss(Immutable):
     """L(η) = Σ wᵢ·ℓ(yᵢ, ηᵢ) with weights that sum to 1. ``c * loss`` is a loss too.
 
     A subclass defines ``expr``, ``value``, ``gradient`` and ``curvature`` of a convex ℓ that is
-    bounded below, has a gradient everywhere, and whose curvature has no dip between two peaks. The
-    methods take weights that sum to ``total_weight``, which is how the factor c enters.
+    bounded below, has a gradient everywhere, and whose curvature has no dip between two peaks.
+    The methods take weights that sum to ``total_weight``, which is how the factor c enters.
     """
 
     __array_ufunc__ = None
@@ -132,8 +132,8 @@ class Loss(Immutable):
         missing = [name for name in _REQUIRED if getattr(type(self), name) is getattr(Loss, name)]
         if not self.built_in and (missing or not self.smooth):
             raise InputError(
-                f"{type(self).__name__} must be smooth, and define {', '.join(missing or _REQUIRED)}. "
-                "See help(penopt.Loss)."
+                f"{type(self).__name__} must be smooth, and define "
+                f"{', '.join(missing or _REQUIRED)}. See help(penopt.Loss)."
             )
 
     def __mul__(self, factor: float) -> "Loss":

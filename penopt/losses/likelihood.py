@@ -38,7 +38,7 @@ class Logistic(Loss):
 
     def best_constant(self, y: Array, w: Values) -> float:
         share = weighted_mean(y, w)
-        return math.log(share / (1 - share)) if y.min() < 1 and 0 < y.max() else 0.0
+        return math.log(share / (1 - share)) if y.min() < 1 and y.max() > 0 else 0.0
 
     def least_value(self, y: Array, w: Values) -> float:
         if not np.count_nonzero(y * (1 - y)):
@@ -56,7 +56,8 @@ class Logistic(Loss):
         if wrong.size:
             raise InputError(
                 f"Logistic() needs labels 0 and 1, or proportions between, but y is "
-                f"{y[wrong[0]]:g} at row {wrong[0]}. Recode the labels, for example y == positive_label."
+                f"{y[wrong[0]]:g} at row {wrong[0]}. Recode the labels, for example "
+                "y == positive_label."
             )
 
     def mean(self, eta: Array) -> Array:

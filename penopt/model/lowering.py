@@ -45,7 +45,8 @@ class Lowered:
         start = Twofold.joined([self.point(model.start()), Twofold(0 * inner)])
 
         def program(name: str) -> Program:
-            linear = sum(np.pad(cost, (0, self._size - len(cost))) for cost in self._costs[name])
+            costs = [np.pad(cost, (0, self._size - len(cost))) for cost in self._costs[name]]
+            linear = np.sum(costs, axis=0)
             return Program(
                 tuple(blocks[name]), linear, 0.0, start, units, model.scales.loss, self.outer
             )
@@ -73,8 +74,13 @@ class Lowered:
         if (box := loss.box(weights)) is not None:
             return Block(data, Twofold(y), box.spread(model.n), is_data=True)
         if loss.smooth:
-            methods = (loss.excess, loss.gradient, loss.curvature, loss.fenchel_gap)
-            smooth = Smooth(*(partial(method, y, w=weights) for method in methods))
+            methods: tuple[Any, ...] = (
+                loss.excess,
+                loss.gradient,
+                loss.curvature,
+                loss.fenchel_gap,
+            )
+            smooth = Smooth._make([*(partial(method, y, w=weights) for method in methods), 1.0])
             return Block(data, Twofold(0 * y), smooth, is_data=True)
         # The square-root loss is the least t with (t, √w∘(η − y)) in a second-order cone.
         root = np.sqrt(weights) + np.zeros(model.n)
@@ -123,14 +129,14 @@ class Lowered:
         self._size += count
         self._costs[name].append(data.linear @ places)
         self._constant += data.constant
-        functions: list[Box | Cones] = [ZERO, AT_MOST_ZERO]
-        functions += [
+        cones = [
             Cones("second order", tuple(dims.soc)),
             Cones("semidefinite", tuple(dims.psd)),
             Cones("exponential", (0,) * dims.exp),
             Cones("power", tuple(dims.p3d)),
         ]
-        lengths = [dims.zero, dims.nonneg, *(cones.lengths.sum() for cones in functions[2:])]
+        functions: list[Box | Cones] = [ZERO, AT_MOST_ZERO, *cones]
+        lengths = [dims.zero, dims.nonneg, *(own.lengths.sum() for own in cones)]
         matrix, blocks = data.matrix @ places, []
         for function, end, length in zip(functions, np.cumsum(lengths), lengths, strict=True):
             own, sign = slice(end - length, end), 1.0 if isinstance(function, Box) else -1.0

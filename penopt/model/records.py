@@ -111,7 +111,7 @@ class Solution:
 
     def changed(self, **changes: Any) -> "Solution":
         """Return another point with the same multipliers, of which nothing is known yet."""
-        forgotten = dict.fromkeys(
+        forgotten: dict[str, Any] = dict.fromkeys(
             ("stored", "penalty", "bound", "measured", "point", "certificate")
         )
         return replace(self, **(forgotten | changes))

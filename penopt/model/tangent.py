@@ -48,7 +48,8 @@ class Tangent(NamedTuple):
 
 def tangent(program: Program, x: Twofold, errors: Array) -> Tangent:
     """Linearize a program at an x whose entries may be off by ``errors``."""
-    slope, kinks, constraints, gradients = Twofold(program.linear), [], [], []
+    kinks: list[Block] = []
+    slope, constraints, gradients = Twofold(program.linear), [], []
     for block in program.blocks:
         function, matrix, z = block.function, block.map.matrix, block.image(x).high
         blur = _ROW_ROUNDING * block.sizes(x.high) + abs(matrix) @ errors[: matrix.shape[1]]

@@ -153,7 +153,11 @@ class _System:
         sizes = np.abs(image) + self.row_sizes
         widths = box.right - box.left
         closed, own = np.isfinite(widths), sizes[self.box_rows]
-        demands = [program.scale, np.abs(program.linear) @ program.units, *(widths * own)[closed]]
+        demands: list[float] = [
+            program.scale,
+            float(np.abs(program.linear) @ program.units),
+            *(widths * own)[closed],
+        ]
         demands.append(
             box.dual_terms(image[self.box_rows], box.gradient(image[self.box_rows])).sum()
         )
@@ -275,7 +279,7 @@ class _Newton:
         idle[system.cone_rows] = idle[system.cone_rows][system.cones.heads][system.cones.labels]
         best = self._made_feasible(u, self._solver, len(self.dual))
         if best[0] > _FEASIBLE * self.objective:
-            outer = np.count_nonzero(system.free[: system.program.outer])
+            outer = int(system.free[: system.program.outer].sum())
             solver = StiffLeastSquares(steady._weighted[:, :outer])
             second = steady._made_feasible(u.where(~idle), solver, outer)
             best = min(best, second, key=lambda pair: pair[0])
@@ -285,7 +289,7 @@ class _Newton:
     def _made_feasible(
         self, u: Twofold, solver: StiffLeastSquares, width: int
     ) -> tuple[float, Twofold]:
-        """Return the least residual reached on the first columns, and the multipliers that have it."""
+        """Return the least residual reached on the first columns, and its multipliers."""
         system, best = self.system, (np.inf, u)
         sizes = 1 + np.abs(u.high) @ np.abs(system.scaled[:, :width]) / self.objective
         for count in range(60):

@@ -92,7 +92,11 @@ class SubsetMethods(Methods):
         with self._search(forms=sides) as search:
             return Interval(*(self.factor * search.size(self._counted(form)) for form in sides))
 
-    def cross_check(self, forms: list[Form] | None, options: Options) -> Report:
+    def cross_check(self, forms: list[Form] | None, options: Options, prove: bool) -> Report:
+        if prove:
+            raise InputError(
+                "L0() is not convex, and proofs need a convex penalty. Drop prove=True."
+            )
         radii = self._radii(min(8, self._columns.rank)).each()
         forms = forms or radii[1:] or radii
         return compare(self, forms, options.tol, Options(time_limit=options.time_limit))

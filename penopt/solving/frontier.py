@@ -58,7 +58,8 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
     tolerance = (1e-13 if form.kind == "r" else 1e-14) * abs(target)
     informed = 0 < hint.lam < math.inf
     lam, growth = (hint.lam, 1.001) if informed else (0.15 * model.strong_lam, 2.0)
-    low = high = before = fallback = None
+    before: Solution | None = None
+    low = high = fallback = None
     last, chord_step, label, erratic = hint, False, "", 0
     for count in range(_STEP_LIMIT):
         last = solver.penalized(lam, last, route if count == 0 else None)
@@ -79,7 +80,8 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
             elif end := ends.tight_solution(solver, form) or ends.slack_solution(solver, form):
                 return end
         if chord_step and low and high and _both_optimal(low, high, last):
-            if accepted(flat := replace(_mix(low, high, excess), lam=last.lam), last):
+            flat = replace(_mix(low, high, excess), lam=last.lam)
+            if accepted(flat, last):
                 return flat
         if low and high:  # in exact arithmetic the height is monotone
             erratic += not excess(high) <= excess(last) <= excess(low)
@@ -114,9 +116,9 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
             if far is not None and accepted(far, last):
                 return far
         assert last.measured is not None
-        if high and form.kind == "delta" and lam * abs(last.measured.penalty) < EPS * height(last):
-            if last.measured.penalty and lam < _NEGLIGIBLE_LAM * typical:
-                break  # no smaller λ could change the loss
+        unfelt = 0 < lam * abs(last.measured.penalty) < EPS * height(last)
+        if high and form.kind == "delta" and unfelt and lam < _NEGLIGIBLE_LAM * typical:
+            break  # no smaller λ could change the loss
         sign = 1 if low else -1
         if secant > 0 and sign * (secant - lam) > 0:
             # A slight overshoot brackets the root instead of creeping up to it.

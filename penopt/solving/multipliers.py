@@ -202,7 +202,7 @@ def _sizes(part: Tangent, outer: int) -> Array:
     sizes = np.abs(part.slope)
     prices = sizes[outer:].max(initial=0.0)  # the multipliers of inner constraints are this large
     weighted = [(block, np.abs(u)) for block, u in part.gradients]
-    weighted += [(block, np.abs(block.function[:2]).max(axis=0)) for block in part.kinks]
+    weighted += [(block, np.abs(np.array(block.function[:2])).max(axis=0)) for block in part.kinks]
     weighted += [(block, np.full(len(block.centre.high), prices)) for block in part.constraints]
     for block, weights in weighted:
         width = min(block.map.matrix.shape[1], outer)

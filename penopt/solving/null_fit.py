@@ -123,11 +123,12 @@ def _by_program(solver: "Solver", zeros: Array | None = None) -> Least | None:
     if not (saddle.accuracy <= TIE and abs(value - bound) <= rounding + TIE * program.scale):
         return None
     rounding += abs(value - bound)
-    found = Least(value * (abs(value) > rounding), rounding, face=optimal_face(program, saddle))
+    face = optimal_face(program, saddle)
+    found = Least(value * (abs(value) > rounding), rounding, face=face)
     # Where Ω is as flat as a cube, 24 digits of its value pin only 8 of the coefficients.
     sizes = np.abs(saddle.x.high / program.units)[:p]
     if zeros is None and np.any(small := (sizes > 0) & (sizes < _FLAT_BOTTOM)):
-        small &= ~free_directions(found.face)[:p].any(axis=1)
+        small &= ~free_directions(face)[:p].any(axis=1)
         other = _by_program(solver, small) if small.any() else None
         if other is not None and other.value <= found.value + 1e-20 * program.scale:
             return other

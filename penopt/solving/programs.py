@@ -17,7 +17,7 @@ from penopt.linalg.twofold import Twofold
 from penopt.model.lowering import Lowered
 from penopt.model.model import Model
 from penopt.model.origin import LinearMap
-from penopt.model.program import ZERO, Program, Saddle, block_of
+from penopt.model.program import ZERO, Program, Saddle, Smooth, block_of
 from penopt.model.records import Form, Solution
 from penopt.native import barrier
 
@@ -106,7 +106,7 @@ def value(program: Program, x: Twofold) -> float:
         function, z = block.function, block.image(x).high
         if isinstance(function, Box):
             total += function.dual_terms(z, function.gradient(z)).sum()
-        elif hasattr(function, "factor"):
+        elif isinstance(function, Smooth):
             total += function.factor * function.value(z)
     return float(total)
 
@@ -130,7 +130,7 @@ def solve(program: Program, run: Run, question: str) -> Saddle:
 
 
 def lifted(model: Model, solution: Solution, run: Run) -> tuple[Twofold, Array]:
-    """Return a solution's x, with inner variables at their best, and the errors of its entries."""
+    """Return a solution's x, with inner variables at their best, and its errors."""
     lowered = Lowered.of(model)
     outer, whole = lowered.outer, lowered.at(1.0)
     point, count = lowered.point(solution), len(whole.linear) - outer

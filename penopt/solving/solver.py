@@ -113,7 +113,7 @@ class Solver:
         raise self.failure(form, best, reasons)
 
     def tighter_bounds(self, solution: Solution) -> Iterator[Bound]:
-        """Yield ever costlier bounds at a Tikhonov solution's λ, for a form that needs more digits."""
+        """Yield ever costlier bounds at a solution's λ, for a form that needs more digits."""
         model, own, form = self.model, solution.bound, Form("lam", solution.lam)
         assert own is not None
         yield own

@@ -158,10 +158,9 @@ class _Comparison:
         if not tried or not all(answer.converged for answer in tried):
             return False
         apart = self._distance(tried[0], self.reference)
-        if not (self.reference.certificate and _is_well_conditioned(self.model)):
-            # A solver stalls in a flat valley, and reports that it has converged.
-            if name != "fista" or not self.model.direct or apart.gradient <= 100 * self.tol:
-                return False
+        steep = name == "fista" and self.model.direct and apart.gradient > 100 * self.tol
+        if not (self.reference.certificate and (steep or _is_well_conditioned(self.model))):
+            return False  # a solver stalls in a flat valley, and reports that it has converged
         if name != "fista":  # a status proves nothing, but two solvers with one answer do
             if len(tried) < 2:
                 return False

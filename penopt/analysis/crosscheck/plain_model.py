@@ -1,4 +1,4 @@
-"""Hold an answer against the plain CVXPY model, which shares no centring, scaling or compilation."""
+"""Hold an answer against the plain model, which shares no centring, scaling or compilation."""
 
 import math
 from typing import Any
@@ -67,7 +67,7 @@ class PlainModel:
         return loss, evaluate(lambda beta: plain.penalty_and_rules(self._statement, beta), coef)
 
     def _solve(self, lam: float) -> tuple[float, float] | None:
-        """Return the objective at Clarabel's answer and its rounding, if that answer is feasible."""
+        """Return the objective at Clarabel's answer, if that is feasible, and its rounding."""
         own = self._plain
         with cvx.LOCK:
             own.parameter.value = lam
@@ -95,7 +95,8 @@ class PlainModel:
             return max((np.max(rule.violation()) / sizes.min() for rule in rules), default=0.0)
         for constraint in self._statement.constraints:
             if isinstance(constraint, Bounds | LinearConstraint):
-                limits, image, size = constraint, coef, sizes
+                limits: Any = constraint
+                image, size = coef, sizes
                 if isinstance(constraint, LinearConstraint):
                     limits, image = constraint.limits, constraint.A @ coef
                     size = abs(constraint.A) @ sizes + EPS

@@ -88,7 +88,7 @@ class Report(Displayed):
         closing = {
             "agree": f"OK: the legs agree within {self.tol:g} at {share} strengths.",
             "disagree": f"FAILED: the legs disagree at {share} strengths.",
-            "inconclusive": f"INCONCLUSIVE at {share} strengths: a leg did not converge, or time ran out.",
+            "inconclusive": f"INCONCLUSIVE at {share} strengths: a leg stopped short.",
             NOT_EQUIVALENT: f"NOT EQUIVALENT at {share} strengths: no λ selects that r, which "
             "only the constrained form can reach.",
         }[self.verdict]
