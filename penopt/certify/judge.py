@@ -52,6 +52,9 @@ def certify(
             return proof
     if conjugates and (careful := refinement.bound(exact, index, run)) is not None:
         found.append(careful)
+        near = lam > 0 and model.loss.smooth and careful.kkt <= run.tol
+        if near and not verdict(model, form, measured, careful, run.tol):
+            found.append(refinement.bound(exact, index, run, rigid=True) or careful)
     elif locally and not conjugates:
         found.append(local.bound(exact, measured, run))
 
@@ -86,11 +89,7 @@ def program_bound(model: Model, solution: Solution, program: Program, saddle: Sa
     if len(theta) > model.n:  # the square-root loss's cone
         theta = theta[1:] * np.sqrt(model.weights)
     apart = model.gradient_size(refinement.nearest_subgradient(exact, theta) - theta)
-    level = abs(exact.stored.intercept) + np.abs(solution.coef) @ np.abs(
-        model.design.means + np.zeros(model.p)
-    )
-    sizes = exact.sizes._replace(predictions=exact.sizes.predictions + level)
-    kkt = max(apart / sizes.kkt_unit, saddle.accuracy)
+    kkt = max(apart / exact.kkt_unit, saddle.accuracy)
     return Bound(solution.lam, value, float(kkt), rounding=rounding)
 
 

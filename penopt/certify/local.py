@@ -1,7 +1,7 @@
 """A bound that holds near a point, for terms that are known only through conic solves.
 
 One prox per term turns its multiplier u into a subgradient u′ at a nearby z, where
-h*(u′) = u′ᵀz − h(z). What is left of Zᵀθ + ΣDᵀu′ is priced over a box around the point.
+h*(u′) = u′ᵀz − h(z). What is left of Zᵀθ + ΣDᵀu′ is priced over a region around the point.
 """
 
 from dataclasses import replace
@@ -17,15 +17,15 @@ from penopt.model.records import Bound, Measured, Solution
 
 
 def bound(exact: Exact, measured: Measured, run: Run) -> Bound:
-    """Bound the objective where each |bⱼ| has changed by at most itself plus what explains y."""
+    """Bound the objective within bⱼ ± |bⱼ|, plus a scaled step as long as y's spread."""
     model, solution, lam = exact.model, exact.solution, exact.solution.lam
     theta = nearest_subgradient(exact, solution.theta)
     gap = 0.0 if model.loss.smooth else abs(measured.excess - theta @ exact.rows)
     own, residual = stationarity(model, replace(solution, theta=theta, point=None), run)
-    radii = np.abs(solution.coef) + model.scales.response / model.spreads
     level = abs(theta.sum()) * model.intercept
-    gap += own + np.abs(residual) @ radii + level * model.scales.response
-    kkt = max(np.abs(residual / model.spreads).max(), level) / exact.sizes.kkt_unit
+    gap += own + np.abs(residual) @ np.abs(solution.coef)
+    gap += (np.linalg.norm(residual / model.spreads) + level) * model.scales.response
+    kkt = max(np.abs(residual / model.spreads).max(), level) / exact.kkt_unit
     value = measured.excess + (lam * measured.penalty if lam else 0.0) - gap
     return Bound(lam, value, float(kkt), guarantee="local")
 

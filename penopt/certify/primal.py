@@ -83,6 +83,13 @@ class Exact:
             gradient = max(gradient, model.scales.gradient)
         self.sizes = sizes_at(model, solution, model.spreads, stiffness)._replace(gradient=gradient)
 
+    @property
+    def kkt_unit(self) -> float:
+        """Count the columns' means too: the stored intercept is rounded at their size."""
+        means = np.abs(self.model.design.means + np.zeros(self.model.p))
+        level = abs(self.stored.intercept) + np.abs(self.solution.coef) @ means
+        return float(self.sizes._replace(predictions=self.sizes.predictions + level).kkt_unit)
+
     def measured(self, run: Run) -> Measured:
         model, coef, loss = self.model, self.solution.coef, self.model.loss
         excess = float(loss.excess(self.y, self.rows, model.weights))

@@ -77,8 +77,11 @@ class _Term:
         return -self.diagonal * change - self.axes @ (self.lift * (self.axes.T @ change))
 
 
-def bound(exact: Exact, index: Array | None, run: Run) -> Bound | None:
-    """Return the bound behind a solution's multipliers, or None if it has none."""
+def bound(exact: Exact, index: Array | None, run: Run, rigid: bool = False) -> Bound | None:
+    """Return the bound behind a solution's multipliers, or None if it has none.
+
+    With ``rigid``, the penalty's multipliers keep to their limits even where the loss is flat.
+    """
     whole, solution, lam = exact.model, exact.solution, exact.solution.lam
     multipliers = solution.multipliers
     if whole.direct and lam > 0:
@@ -90,7 +93,7 @@ def bound(exact: Exact, index: Array | None, run: Run) -> Bound | None:
     for piece, own in zip(model.pieces, multipliers or [], strict=False):
         if lam > 0 or not piece.penalized:
             own = own if index is None or piece.matrix is not None else own[index]
-            term, shift = _term(model, piece, own, lam, exact.x)
+            term, shift = _term(model, piece, own, lam, exact.x, 0.0 if rigid else _GIVE)
             mismatch += np.abs(shift / piece.step) @ abs(term.matrix)
             terms.append(term)
             pieces.append(piece)
@@ -105,7 +108,7 @@ def bound(exact: Exact, index: Array | None, run: Run) -> Bound | None:
         return sum((product(term.matrix.T, term.multiplier) for term in terms[1:]), total).high
 
     first = residual()
-    unit = np.maximum(magnitudes, spreads) * sizes.kkt_unit + PREDICTION_SHARE * held
+    unit = np.maximum(magnitudes, spreads) * exact.kkt_unit + PREDICTION_SHARE * held
     kkt = float((np.maximum(np.abs(first), mismatch) / unit).max())
     scales = magnitudes * max(sizes.gradient, model.gradient_size(terms[0].multiplier.high)) + held
     share, energy = _make_feasible(terms, first, residual, scales, model.n, run)
@@ -180,7 +183,9 @@ def _loss_value(exact: Exact, theta: Array, shrink: float) -> float:
     return (loss.excess(exact.y, rows, model.weights) - gap) / shrink
 
 
-def _term(model: Model, piece: Piece, own: Array, lam: float, x: Twofold) -> tuple[_Term, Array]:
+def _term(
+    model: Model, piece: Piece, own: Array, lam: float, x: Twofold, give: float
+) -> tuple[_Term, Array]:
     """Put a multiplier on the face that one prox reveals. Return how far that prox moved, too."""
     from scipy import sparse
 
@@ -200,7 +205,7 @@ def _term(model: Model, piece: Piece, own: Array, lam: float, x: Twofold) -> tup
     jacobian = face.prox_jacobian(step * lam)
     own = lam * face.gradient + jacobian.apply(lambda j: 1 - j, 1.0, own - lam * face.gradient)
     restrained = ~atom.null_space(len(own)).any(axis=1)
-    diagonal, lift = jacobian.mapped(lambda j: (1 - j) / (1 + j) + _GIVE * (j == 1), step)
+    diagonal, lift = jacobian.mapped(lambda j: (1 - j) / (1 + j) + give * (j == 1), step)
     term = _Term(matrix, image, Twofold(own * restrained), diagonal * restrained)
     return _with_axes(term, jacobian, lift), image - nearby
 
@@ -225,7 +230,8 @@ def _make_feasible(
     run: Run,
 ) -> tuple[float, float]:
     """Move the multipliers. Return the price of what is left, and the first move's energy."""
-    start, best, energy = [term.multiplier for term in terms], price(first, scales, rows), 0.0
+    start = kept = [term.multiplier for term in terms]
+    best, energy = price(first, scales, rows), 0.0
     if best <= NEGLIGIBLE:
         return best, energy
     for solve, independent in _solvers(terms, run):
@@ -247,12 +253,16 @@ def _make_feasible(
                 left = left + sum(m @ t.matrix for t, m in zip(terms, moves, strict=True))
             else:
                 left = residual()
-            best = price(left, scales, rows, independent)
-            if best <= NEGLIGIBLE or not best < previous / 2:
+            cost = price(left, scales, rows, independent)
+            if cost < best:  # in a singular system, a later move can undo the earlier ones
+                best, kept = cost, [term.multiplier for term in terms]
+            if cost <= NEGLIGIBLE or not cost < previous / 2:
                 break
-            previous = best
+            previous = cost
         if best <= 100 * NEGLIGIBLE:
             break
+    for term, multiplier in zip(terms, kept, strict=True):
+        term.multiplier = multiplier
     return best, energy
 
 

@@ -24,6 +24,7 @@ from penopt.penalties.elastic_net import L1L2
 # Where rounding is a larger share of the multiplier than this, a Gram matrix has cost the
 # coefficients over a hundred times the error of a QR solve.
 _SHARP = 1e-9
+_STATIONARY = 300  # roundings of the gradient
 _LONGEST_MOVE = 0.5  # of a prediction; within it the logistic and Poisson curvatures at most halve
 
 
@@ -107,6 +108,9 @@ def _bound(
         if not solution.stable and conjugate:
             sharp = error <= _SHARP * np.abs(u / magnitudes).max()
     kkt = _kkt(model, solution, u, sizes, run)
+    # Between nearly equal columns, a slope far below the tolerance still decides the coefficients.
+    noise = error + EPS * sizes.stiffness * sizes.predictions
+    sharp &= kkt * sizes.kkt_unit <= _STATIONARY * noise
     return measured, Bound(lam, value, kkt, sharp), error
 
 

@@ -193,6 +193,9 @@ def evaluate(build: Callable[[Any], Any], point: Array) -> float:
             slack = WORST_ACCURACY * (float(np.abs(point).max()) or 1.0)
             rules = [*constraints, *expression.domain]
             outside = any(np.max(part.violation()) > slack for part in rules)
+            if not outside and not value < math.inf:  # just across the edge of the domain
+                variable.value = point * (np.abs(point) > slack)
+                value = float(np.asarray(expression.value).item())
             return math.inf if outside or math.isnan(value) else value
 
     def epigraph(beta: Any) -> Any:  # keeps the constant term, which compiled objectives drop
