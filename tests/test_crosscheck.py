@@ -6,7 +6,9 @@ from samples import regression
 
 import penopt as po
 from penopt.analysis.crosscheck import legs
+from penopt.base.run import OutOfTime
 from penopt.conic import scaled
+from penopt.model import coordinates
 
 
 class OffByATenthOfAPercent(po.Lasso):
@@ -88,3 +90,62 @@ def test_certify_accepts_any_of_many_optima():
     doubled = po.Problem(np.c_[X, X], y)
     assert doubled.certify(np.r_[0.3 * fit.coef, 0.7 * fit.coef], fit.intercept, lam=0.1)
     assert not doubled.certify(np.r_[-0.3 * fit.coef, 1.3 * fit.coef], fit.intercept, lam=0.1)
+
+
+def centred_off(right):
+    return lambda design, y, *rest: right(design, y + 0.01, *rest)
+
+
+def with_the_sample_deviation(right):
+    def standardized(X, *rest):
+        design, deviations = right(X, *rest)
+        factors = np.full(len(deviations), (41 / 40) ** 0.5)
+        return design.divide(factors), deviations * factors
+
+    return standardized
+
+
+def with_other_bounds(limit):
+    return lambda right: lambda _, *rest: right((po.Bounds(-limit, limit),), *rest)
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "finding"),
+    [
+        ("Model", centred_off, "has the loss"),
+        ("standardized", with_the_sample_deviation, "has the penalty"),
+        ("constraint_terms", with_other_bounds(0.45), "reaches the objective"),
+        ("constraint_terms", with_other_bounds(0.55), "breaks a constraint"),
+    ],
+)
+def test_a_fault_that_all_legs_share_is_found_by_the_plain_model(monkeypatch, name, fault, finding):
+    def checked():
+        problem = po.Problem(*regression(), constraints=po.Bounds(-0.5, 0.5), standardize=True)
+        return problem.cross_check(lam=0.1)
+
+    assert checked().ok
+    monkeypatch.setattr(coordinates, name, fault(getattr(coordinates, name)))
+    report = checked()
+    assert (report.verdict, report.rows[0].off) == ("disagree", ("plain",))
+    assert finding in str(report)
+
+
+def test_a_dual_that_differs_from_lam_is_explained_by_the_interval():
+    problem = po.Problem(*regression(), loss=po.Quantile(0.5))
+    valid = problem.lam_for(problem.solve(lam=0.05).r)
+    report = problem.cross_check(lam=valid.lo + 0.01 * (valid.hi - valid.lo))
+    assert report.ok and f"every λ in {valid}" in repr(report)
+
+
+def test_rows_that_finished_before_the_time_limit_are_reported(monkeypatch):
+    right = legs.Leg.solve
+
+    def slow(leg, form):
+        if form == ("lam", 0.1):
+            raise OutOfTime
+        return right(leg, form)
+
+    monkeypatch.setattr(legs.Leg, "solve", slow)
+    report = po.Problem(*regression()).cross_check(lam=[0.1, 0.5], time_limit=60)
+    assert [row.verdict for row in report.rows] == ["inconclusive", "agree"]
+    assert "time_limit" in str(report) and not report.ok

@@ -96,10 +96,7 @@ def test_a_penalty_with_a_domain_gives_no_wrong_lam_max(scale):
     expected = (X.T @ (y - y.mean())).max() / 30
     apart = po.Problem(X, y, po.Custom(cp.norm1), constraints=po.Bounds(0))
     assert apart.lam_max == pytest.approx(expected, rel=1e-6)
-    try:
-        found = po.Problem(X, y, po.Custom(lambda b: (cp.sum(b), [b >= 0]))).lam_max
-    except po.NotConvergedError:
-        return
+    found = po.Problem(X, y, po.Custom(lambda b: (cp.sum(b), [b >= 0]))).lam_max
     assert found == pytest.approx(expected, rel=1e-6)
 
 

@@ -27,7 +27,7 @@ from penopt.model.records import Bound, Solution
 
 _GIVE = 1e-8  # the weight of a multiplier at its limit, where a move costs in the first order
 _ROUNDS = 8
-_SHARP = 1000 * EPS  # the length of the move, over the predictions' terms, after a stable solve
+_SHARP = 100 * EPS  # the length of the move, over the predictions' terms, after a stable solve
 _SMALLEST_SCREENED = 60
 _NEAR_MISS = 0.9  # of λ; a column that would enter there takes part
 _LARGEST_RANKED = 30_000_000  # entries

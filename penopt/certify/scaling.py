@@ -102,15 +102,16 @@ def _bound(
             shrink = max(shrink, penalty.domain_gauge(_restrained(model, other) / lam))
     paired = np.vecdot(u, coef) - np.vecdot(uncertainty, np.abs(coef))
     value, sharp = (measured.excess - measured.loss_rounding - cost + paired) / shrink, True
+    kkt = _kkt(model, solution, u, sizes, run)
+    slope = kkt * sizes.kkt_unit
     if penalty.provides("conjugate"):
         conjugate = lam * penalty.conjugate(worst / column(shrink))
         value = value - conjugate - sum_rounding(model.p) * abs(conjugate)
         if not solution.stable and conjugate:
-            sharp = error <= _SHARP * np.abs(u / magnitudes).max()
-    kkt = _kkt(model, solution, u, sizes, run)
+            sharp = max(error, slope) <= _SHARP * np.abs(u / magnitudes).max()
     # Between nearly equal columns, a slope far below the tolerance still decides the coefficients.
     noise = error + EPS * sizes.stiffness * sizes.predictions
-    sharp &= kkt * sizes.kkt_unit <= _STATIONARY * noise
+    sharp &= slope <= _STATIONARY * noise
     return measured, Bound(lam, value, kkt, sharp), error
 
 

@@ -32,7 +32,7 @@ def joined(
             _ids(_parts(penalty, beta)) if not penalty.built_in and penalty.convex else {beta.id}
             for _ in range(2)
         )
-    if beta.id not in own:
+    if beta.id not in own and not any(beta.id in used[each] for each in _linked(own, used)):
         raise InputError(
             f"The penalty {penalty!r} ignores its argument. Build it from that variable."
         )
