@@ -214,3 +214,12 @@ def test_a_column_left_out_by_mistake_fails_the_certificate(monkeypatch):
     monkeypatch.setattr(Rounds, "_violators", overlooking)
     fit = problem.solve(lam=lam)
     assert fit.solver == "barrier" and lasso_violation(X, y, fit, lam) < 1e-10
+
+
+def test_a_budget_whose_working_set_outgrows_the_gram_matrix():
+    X = sparse.random_array((3000, 20_000), density=2e-3, rng=0, format="csc")
+    y = X[:, :900].sum(axis=1) + 0.05 * np.random.default_rng(0).normal(size=3000)
+    problem = po.Problem(X, y)
+    truth = problem.solve(lam=0.02 * problem.lam_max)
+    fit = problem.solve(r=truth.r, time_limit=20)
+    assert fit.coef == pytest.approx(truth.coef, abs=1e-9) and fit.lam == pytest.approx(truth.lam)

@@ -38,7 +38,7 @@ def certify(
             measured, bound = scaling.whole(model, solution, run)
         proof = _record(model, form, solution, measured, bound, run)
         # No care will certify a point that is plainly short of the solution.
-        if (proof and bound.sharp) or bound.kkt > 1e4 * run.tol:
+        if (proof and bound.sharp) or max(proof.kkt, proof.infeasibility) > 1e4 * run.tol:
             return proof
         found.append(bound)
     conjugates = refinement.applies(model) or (lam == 0 and not model.constraints)

@@ -66,7 +66,12 @@ def has_global_bound(model: Model) -> bool:
 def _by_newton(model: Model, form: Form, start: Solution, run: Run) -> Solution:
     if is_lasso_ball(model, form):
         return newton.solve_lasso_ball(model, form.value, start, run)
-    return newton.solve(model, form.value, start, run)
+    return newton.solve(model, _lam_of(model, form, start), start, run)
+
+
+def _lam_of(model: Model, form: Form, start: Solution) -> float:
+    """Return the form's λ, or the best guess at it."""
+    return form.value if form.kind == "lam" else start.lam or 0.1 * model.typical_lam
 
 
 def _by_fista(model: Model, form: Form, start: Solution, run: Run) -> Solution:
@@ -170,8 +175,8 @@ def finish(model: Model, form: Form, start: Solution, run: Run) -> Solution:
     """Solve to rounding from a rough answer, by the first native route that can."""
     if form.kind == "r" and ridge.applies(model):
         return ridge.solve(model, form)
-    if form.kind != "lam" and not is_lasso_ball(model, form):
-        form = Form("lam", start.lam or 0.1 * model.typical_lam)
+    if not is_lasso_ball(model, form):
+        form = Form("lam", _lam_of(model, form, start))
     for route in _NATIVE:
         if route.applies(model, form.value) and (found := route.solve(model, form, start, run)):
             return found
