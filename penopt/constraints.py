@@ -9,7 +9,16 @@ from penopt.base.arrays import Array, Expression, Matrix, Values, dense, is_spar
 from penopt.base.errors import ImpossibleLimit, InputError
 from penopt.base.face import Face
 from penopt.base.immutable import Immutable
-from penopt.base.validation import finite_matrix, read_only, real_array, require_length
+from penopt.base.labels import (
+    Labels,
+    Named,
+    arranged,
+    by_coefficient,
+    by_column,
+    labelled_matrix,
+    matching,
+)
+from penopt.base.validation import read_only, real_array, require_length, row_labels
 from penopt.expressions import cvx
 from penopt.expressions.programs import require_convex
 from penopt.penalties.base import Term, show
@@ -21,13 +30,20 @@ class Bounds(Immutable):
     Parameters
     ----------
     lower, upper : float or array_like, optional
-        One limit for all coefficients or one for each. None and infinity mean no limit.
+        One limit for all coefficients or one for each. None and infinity mean no limit. A pandas
+        Series is matched with the columns of X by label.
     """
 
     built_in = True
+    _labels: tuple[Labels, Labels] = (None, None)  # of lower and of upper
 
     def __init__(self, lower: Any = None, upper: Any = None) -> None:
-        self.lower, self.upper = _limit(lower, "lower", -np.inf), _limit(upper, "upper", np.inf)
+        ends = _limit(lower, "lower", -np.inf), _limit(upper, "upper", np.inf)
+        if any(labels := (row_labels(lower), row_labels(upper))):
+            ends, self._labels = _lined_up(ends, labels)
+        self.lower, self.upper = ends
+        if self._labels[0] != self._labels[1] and all(map(np.ndim, ends)):
+            return  # only the columns of X can tell which entries belong together
         if isinstance(self.lower, np.ndarray):
             require_length(self.upper, "upper", len(self.lower), "entry of lower")
         empty = (self.lower > self.upper) | (self.lower == np.inf) | (self.upper == -np.inf)
@@ -36,6 +52,15 @@ class Bounds(Immutable):
                 f"lower exceeds upper at entry {np.argmax(empty)}, so no coefficients can "
                 "satisfy the constraint. Swap or widen the limits."
             )
+
+    def placed(self, X: Named) -> "Bounds":
+        """Return the constraint with its entries in the order of the coefficients."""
+        return self._ordered(lambda limit, labels, name: by_coefficient(limit, labels, X, name))
+
+    def _ordered(self, order: Callable[[Values, Labels, str], Values]) -> "Bounds":
+        if not any(self._labels):
+            return self
+        return Bounds(*map(order, (self.lower, self.upper), self._labels, ("lower", "upper")))
 
     def expr(self, beta: Expression) -> list[Any]:
         lower, upper = self.lower + np.zeros(beta.size), self.upper + np.zeros(beta.size)
@@ -94,16 +119,34 @@ class LinearConstraint(Immutable):
     Parameters
     ----------
     A : array_like or sparse matrix
-        One row per constraint and one column per coefficient. A vector is one row.
+        One row per constraint and one column per coefficient. A vector is one row. The labels of
+        a Series or the columns of a data frame are matched with the columns of X.
     lower, upper : float or array_like, optional
-        One limit for all rows or one for each. None and infinity mean no limit.
+        One limit for all rows or one for each. None and infinity mean no limit. A pandas Series
+        is matched with the rows of a data frame A by label.
     """
 
+    _labels: Labels = None  # of the columns of A
+
     def __init__(self, A: Any, lower: Any = None, upper: Any = None) -> None:
-        self.A = finite_matrix(A if is_sparse(A) else np.atleast_2d(real_array(A, "A")), "A")
-        self.limits = Bounds(lower, upper)
+        rows = row_labels(A)
+        if not is_sparse(A) and (numbers := real_array(A, "A")).ndim < 2:
+            A, rows = [A] if rows else np.atleast_2d(numbers), None
+        self.A, self._labels = labelled_matrix(A, "A")
+        self.limits = Bounds(lower, upper)._ordered(
+            lambda limit, labels, name: arranged(limit, labels, rows, name, "row of A")
+        )
         require_length(self.limits.lower, "lower", self.A.shape[0], "row of A")
         require_length(self.limits.upper, "upper", self.A.shape[0], "row of A")
+
+    def placed(self, X: Named) -> "LinearConstraint":
+        """Return the constraint with the columns of A in the order of the coefficients."""
+        if self._labels is None:
+            return self
+        return self._replace(A=by_column(self.A, self._labels, X, "A"), _labels=None)
+
+    def restrict(self, index: Array) -> "LinearConstraint":
+        return self._replace(A=self.A[:, index])
 
     def formula(self) -> str:
         return self.limits.formula("Aβ")
@@ -157,8 +200,8 @@ def relative_violation(rules: list[Any], z: Array) -> float:
     return float(worst)
 
 
-def read_constraints(constraints: Any) -> tuple[Any, ...]:
-    """Return the constraints as a tuple; a single one may come bare."""
+def read_constraints(constraints: Any, X: Named) -> tuple[Any, ...]:
+    """Return the constraints as a tuple, by position; a single one may come bare."""
     given = tuple(listed(constraints))
     for constraint in given:
         if not (isinstance(constraint, Bounds | LinearConstraint) or callable(constraint)):
@@ -166,7 +209,14 @@ def read_constraints(constraints: Any) -> tuple[Any, ...]:
                 "Each constraint must be a Bounds, a LinearConstraint, or a function from the "
                 f"CVXPY variable to a list of constraints, not {constraint!r}."
             )
-    return given
+    return tuple(each if callable(each) else each.placed(X) for each in given)
+
+
+def held_at_zero(columns: Any, p: int) -> Bounds:
+    """Return the constraint that leaves out some of p columns, given as indices or as a mask."""
+    room = np.full(p, np.inf)
+    room[columns] = 0.0
+    return Bounds(0.0 - room, room)
 
 
 def constraint_terms(constraints: tuple[Any, ...], p: int, scale: Array | None) -> list[Term]:
@@ -247,10 +297,21 @@ def listed(constraints: Any) -> list[Any]:
     return list(constraints) if isinstance(constraints, list | tuple) else [constraints]
 
 
+def _lined_up(
+    ends: tuple[Values, Values], labels: tuple[Labels, Labels]
+) -> tuple[tuple[Values, Values], tuple[Labels, Labels]]:
+    """Put upper in the order of lower, if both have labels."""
+    if (order := matching(labels[1], labels[0], "upper", "entry of lower")) is None:
+        return ends, labels
+    return (ends[0], read_only(ends[1][order])), (labels[0], labels[0])
+
+
 def _limit(values: Any, name: str, missing: float) -> Values:
     if isinstance(values, list | tuple):
         values = [missing if value is None else value for value in values]
     limit = real_array(missing if values is None else values, name)
+    if row_labels(values) and limit.shape[1:] == (1,):  # a frame of one column
+        limit = limit[:, 0]
     if limit.ndim > 1 or np.isnan(limit).any():
         raise InputError(
             f"{name} must be a number or a vector, without NaN. Use None for no limit."

@@ -11,15 +11,17 @@ import numpy as np
 
 from penopt.base.arrays import Array, dense
 from penopt.base.errors import InputError
+from penopt.base.labels import by_coefficient
 from penopt.base.validation import (
     finite_vector,
     number,
-    real_array,
+    penalty_weights,
     require_length,
     require_same_order,
+    row_labels,
     weight_vector,
 )
-from penopt.constraints import Bounds
+from penopt.constraints import Bounds, held_at_zero
 from penopt.losses import Logistic, Loss, Poisson, Squared
 from penopt.model.data import Data
 from penopt.model.schema import binary_response, coded
@@ -83,7 +85,7 @@ def glmnet(
     alpha = number(alpha, "alpha", 0.0, 1.0)
     y = _two_classes(X, y, weights) if family == "binomial" else y
     data = Data(X, y, weights, binary=family == "binomial")
-    factors, excluded = _penalty_factors(penalty_factor, data.p)
+    factors, excluded = _penalty_factors(penalty_factor, data)
     if not intercept or factors is not None:  # otherwise a constant column gets 0 anyway
         excluded = excluded | np.ravel(dense(data.X.max(axis=0)) == dense(data.X.min(axis=0)))
 
@@ -99,8 +101,7 @@ def glmnet(
             "glmnet needs lower ≤ 0 ≤ upper. For other limits pass Bounds to a Problem."
         )
     if excluded.any():
-        room = np.where(excluded, 0.0, np.inf)
-        constraints.append(Bounds(0.0 - room, room))
+        constraints.append(held_at_zero(excluded, data.p))
     return Problem(
         X, y, penalty, _FAMILIES[family], intercept=intercept, standardize=standardize,
         sample_weight=weights, constraints=constraints,
@@ -247,16 +248,17 @@ def _two_classes(X: Any, y: Any, weights: Any) -> Any:
     return (labels == classes[1]).astype(float)
 
 
-def _penalty_factors(given: Any, p: int) -> tuple[Array | None, Array]:
+def _penalty_factors(given: Any, data: Data) -> tuple[Array | None, Array]:
     """Return the factors as glmnet rescales them, and the columns that they exclude."""
     if given is None:
-        return None, np.zeros(p, dtype=bool)
-    raw = real_array(given, "penalty_factor")
-    factors = weight_vector(np.where(raw == np.inf, 1.0, raw), "penalty_factor")
-    require_length(factors, "penalty_factor", p)
+        return None, np.zeros(data.p, dtype=bool)
+    name = "penalty_factor"
+    raw = by_coefficient(penalty_weights(given, name), row_labels(given), data.schema, name)
+    require_length(raw, name, data.p)
+    factors = np.where(raw == np.inf, 1.0, raw)
     if not factors.any():
         raise InputError("Every penalty_factor is zero. At least one must be positive.")
-    return factors * (p / factors.sum()), np.ravel(raw == np.inf)
+    return factors * (data.p / factors.sum()), raw == np.inf
 
 
 def _response_scale(data: Data, intercept: bool) -> float:

@@ -14,13 +14,15 @@ from penopt.base.tolerances import DEFAULT_TOLERANCE
 from penopt.base.validation import count, finite_vector, flag, positive
 from penopt.certify.certificate import Certificate
 from penopt.conic import plain
-from penopt.constraints import read_constraints
+from penopt.constraints import held_at_zero, read_constraints
 from penopt.losses import Logistic, Loss, Squared
-from penopt.model.coordinates import Coordinates, Statement
+from penopt.model.coordinates import Coordinates
 from penopt.model.data import Data
 from penopt.model.describe import describe
 from penopt.model.records import Form
+from penopt.model.statement import Statement
 from penopt.penalties import Lasso, Penalty
+from penopt.penalties.base import placed
 from penopt.results.fit import Fit
 from penopt.results.interval import Interval
 from penopt.results.path import Path
@@ -58,6 +60,12 @@ class Problem(Immutable, Displayed):
     sample_weight : array_like of shape (n,), optional
     constraints : sequence
         Of `Bounds`, `LinearConstraint`, or functions from the CVXPY variable to constraints.
+
+    Attributes
+    ----------
+    penalty, constraints
+        As given, but by position: labels and names have been matched with the columns of X, and
+        an infinite weight has become a weight of 1 and a bound that holds the coefficient at 0.
     """
 
     def __init__(
@@ -72,19 +80,22 @@ class Problem(Immutable, Displayed):
         sample_weight: Any = None,
         constraints: Any = (),
     ) -> None:
-        self.penalty = _instance(Lasso() if penalty is None else penalty, Penalty, "Lasso()")
+        penalty = _instance(Lasso() if penalty is None else penalty, Penalty, "Lasso()")
         self.loss = _instance(Squared() if loss is None else loss, Loss, "Squared()")
         self.intercept = flag(intercept, "intercept")
         self.standardize = flag(standardize, "standardize")
-        self.constraints = read_constraints(constraints)
         self.data = Data(X, y, sample_weight, binary=isinstance(self.loss, Logistic))
         self.loss.check_methods()
         self.loss.check_response(self.data.y)
+        self.penalty, held = placed(penalty, self.data.schema)
         self.penalty.check_size(self.data.p)
+        left_out = (held_at_zero(held, self.data.p),) if held else ()
+        self.constraints = read_constraints(constraints, self.data.schema) + left_out
         parts = (self.loss, self.penalty, self.constraints, self.intercept, self.standardize)
-        self.coordinates = Coordinates(Statement(self.data, *parts))
+        self._statement = Statement(self.data, *parts)
+        self.coordinates = Coordinates(self._statement)
         self.model = self.coordinates.model
-        self._methods = _methods_for(self.penalty, self.data, self.coordinates)
+        self._methods = _methods_for(self.coordinates)
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -267,7 +278,10 @@ class Problem(Immutable, Displayed):
         form, tol = Form.read(lam, r, delta), positive(tol, "tol")
         coef = finite_vector(coef, "coef", self.data.p, "column of X")
         intercept = float(finite_vector(np.ravel(intercept), "intercept", 1, "problem")[0])
-        return self._methods.certify(form, coef, intercept, tol)
+        methods, kept = self._methods, self.coordinates.narrowed(coef)
+        if np.count_nonzero(kept) < np.count_nonzero(coef):  # it uses a column that is left out
+            methods, kept = _methods_for(Coordinates(self._statement, eliminate=False)), coef
+        return methods.certify(form, kept, intercept, tol)
 
     def to_cvxpy(
         self, *, lam: float | None = None, r: float | None = None, delta: float | None = None
@@ -275,13 +289,14 @@ class Problem(Immutable, Displayed):
         """Return the plain CVXPY model of one form, in the data's own units."""
         form = Form.read(lam, r, delta)
         self.data.require_unchanged()
-        return plain.build(self.coordinates.statement, form)
+        return plain.build(self._statement, form)
 
     def __repr__(self) -> str:
-        return describe(*self.coordinates.statement)
+        return describe(*self._statement)
 
 
-def _methods_for(penalty: Penalty, data: Data, coordinates: Coordinates) -> Methods:
+def _methods_for(coordinates: Coordinates) -> Methods:
+    data, penalty = coordinates.statement.data, coordinates.statement.penalty
     if penalty.convex:
         return Methods(data, coordinates)
     from penopt import nonconvex

@@ -42,9 +42,12 @@ def feature_names(X: Any) -> tuple[str, ...] | None:
 
 def labels_of(values: Any) -> tuple[str, ...] | None:
     """Return the labels of a pandas Series or the columns of a data frame, and else None."""
-    if (names := feature_names(values)) is not None or (index := _index(values)) is None:
-        return names
-    return tuple(str(label) for label in index)
+    return feature_names(values) or row_labels(values)
+
+
+def row_labels(values: Any) -> tuple[str, ...] | None:
+    """Return the index of a pandas Series or frame, and else None."""
+    return None if (index := _index(values)) is None else tuple(str(label) for label in index)
 
 
 def require_same_order(**arguments: Any) -> None:
@@ -162,6 +165,14 @@ def weight_vector(values: Any, name: str, size: int | None = None, per: str = "r
             f"{name} must not be negative, but entry {weights.argmin()} is {weights.min():g}."
         )
     return weights
+
+
+def penalty_weights(values: Any, name: str = "weights") -> Array:
+    """Return checked weights of which some may be +∞."""
+    given = real_array(values, name)
+    infinite = given == np.inf
+    weights = weight_vector(np.where(infinite, 1.0, given), name)
+    return read_only(np.where(infinite.ravel(), np.inf, weights)) if infinite.any() else weights
 
 
 def require_length(values: Any, name: str, size: int, per: str = "column of X") -> None:

@@ -20,8 +20,8 @@ PENALTIES: dict[str, Callable[..., po.Penalty]] = {
     "lasso": lambda penalty_weights=None: po.Lasso(penalty_weights),
     "ridge": lambda penalty_weights=None: po.Ridge(penalty_weights),
     "elastic-net": lambda alpha=0.5, penalty_weights=None: po.ElasticNet(alpha, penalty_weights),
-    "group-lasso": lambda group, penalty_weights=None: po.GroupLasso(group, penalty_weights),
-    "sparse-group-lasso": lambda group, alpha=0.5, penalty_weights=None: po.SparseGroupLasso(
+    "group-lasso": lambda group=None, penalty_weights=None: po.GroupLasso(group, penalty_weights),
+    "sparse-group-lasso": lambda group=None, alpha=0.5, penalty_weights=None: po.SparseGroupLasso(
         group, alpha, penalty_weights
     ),
     "slope": lambda penalty_weights: po.Slope(penalty_weights),
@@ -61,21 +61,15 @@ def build_problem(table: Table, options: Namespace) -> po.Problem:
         given["weights"] = table.weights
     if "group" in given:
         given["group"] = [_members(table, group) for group in given["group"]]
-    elif given.get("penalty") in ("group-lasso", "sparse-group-lasso"):
-        given["group"] = table.schema.groups
     for name in {"lower", "upper"} & given.keys():
         given[name] = given[name][0] if len(given[name]) == 1 else given[name]
     label = f"--convention {options.convention}"
     return _call(CONVENTIONS[options.convention], label, given, table)
 
 
-def _members(table: Table, group: list[str]) -> list[int]:
+def _members(table: Table, group: list[str]) -> list[str]:
     known = list(dict.fromkeys((*(table.schema.columns or ()), *(table.schema.names or ()))))
-    return [
-        j
-        for name in group
-        for j in table.schema.indices(known[find_column(known, name, "--group")])
-    ]
+    return [known[find_column(known, name, "--group")] for name in group]
 
 
 def _call(build: Callable[..., Any], label: str, given: dict[str, Any], *first: Any) -> Any:

@@ -9,9 +9,9 @@ from penopt.base.arrays import Array, Expression, Values, dense
 from penopt.constraints import Bounds, LinearConstraint, listed
 from penopt.expressions import cvx
 from penopt.expressions.programs import split_model
-from penopt.model.coordinates import Statement
 from penopt.model.data import Data
 from penopt.model.records import Form
+from penopt.model.statement import Statement
 
 _BLOCK = 1_000_000  # entries
 

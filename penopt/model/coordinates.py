@@ -1,45 +1,42 @@
 """From the data's units to the solvers' coordinates, and back."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from penopt.base.arrays import Array, Values
 from penopt.constraints import constraint_terms
 from penopt.designs.design import Design
 from penopt.designs.standardizing import standardized
-from penopt.losses import Loss
 from penopt.model import user_functions
-from penopt.model.data import Data
+from penopt.model.elimination import eliminated
 from penopt.model.model import Model
 from penopt.model.origin import Origin
+from penopt.model.records import Solution, Stored
+from penopt.model.statement import Statement
 from penopt.penalties.base import Penalty
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
 
 
-class Statement(NamedTuple):
-    """A problem as the user stated it."""
-
-    data: Data
-    loss: Loss
-    penalty: Penalty
-    constraints: tuple[Any, ...]
-    intercept: bool
-    standardize: bool
-
-
 class Coordinates:
-    """Builds the model of some data, and maps its solutions to the data's units and back."""
+    """Builds the model of some data, and maps its solutions to the data's units and back.
 
-    def __init__(self, statement: Statement) -> None:
-        data, loss, penalty, constraints, intercept, standardize = self.statement = statement
+    With ``eliminate``, the model and ``statement`` may lack columns that are held at 0; ``kept``
+    then lists the others. `to_data`, `from_data` and ``deviations`` always have all columns.
+    """
+
+    def __init__(self, whole: Statement, eliminate: bool = True) -> None:
+        reduced = eliminated(whole) if eliminate and whole.constraints else None
+        self.statement, self.kept = reduced or (whole, None)
+        self.p = whole.data.p
+        data, loss, penalty, constraints, intercept, standardize = self.statement
         X, y = data.X, data.y
         shares: Values = 1 / data.n
+        rows: Array | slice = slice(None)
         if data.weights is not None:
             shares = data.weights / data.weights.sum()
             if not shares.all():
-                X, y, shares = X[shares > 0], y[shares > 0], shares[shares > 0]
+                rows = shares > 0
+                X, y, shares = X[rows], y[rows], shares[rows]
         self.scale: Array | None = None
         self.deviations: Array | None = None
         if standardize:
@@ -48,6 +45,8 @@ class Coordinates:
             if not self.deviations.all():
                 self.scale = np.where(self.deviations > 0, self.deviations, 1.0)
                 penalty = _blind_to(penalty, self.deviations == 0, design, bool(constraints))
+            if self.kept is not None:
+                self.deviations = standardized(whole.data.X[rows], shares, intercept)[1]
         else:
             design = Design.build(X, shares, intercept)
         y_centre, centred = 0.0, y
@@ -65,7 +64,25 @@ class Coordinates:
             limits = box.lower, box.upper
         origin = Origin(X, y, design, intercept, self.scale, y_centre, limits)
         self.model = Model(design, centred, loss, penalty, terms, intercept, origin)
-        self.to_data, self.from_data = origin.to_data, origin.from_data
+
+    def to_data(self, solution: Solution) -> Stored:
+        """Return the coefficients of all columns and the intercept, in the data's units."""
+        stored = self.model.origin.to_data(solution)
+        return stored if self.kept is None else Stored(self.widened(stored.coef), stored.intercept)
+
+    def from_data(self, coef: Array, intercept: float) -> Solution:
+        return self.model.origin.from_data(self.narrowed(coef), intercept)
+
+    def widened(self, coef: Array) -> Array:
+        """Put zeros in for the columns that the model lacks."""
+        if self.kept is None:
+            return coef
+        whole = np.zeros((*coef.shape[:-1], self.p))
+        whole[..., self.kept] = coef
+        return whole
+
+    def narrowed(self, coef: Array) -> Array:
+        return coef if self.kept is None else coef[self.kept]
 
 
 def _blind_to(penalty: Penalty, constant: Array, design: Design, constrained: bool) -> Penalty:

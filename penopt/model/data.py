@@ -1,5 +1,6 @@
 """The caller's data, checked once and guarded against later changes."""
 
+import copy
 from dataclasses import replace
 from typing import Any
 
@@ -62,6 +63,12 @@ class Data:
     @property
     def names(self) -> tuple[str, ...] | None:
         return self.schema.names
+
+    def restrict(self, index: Array) -> "Data":
+        """Return a private copy of some columns. Its schema, which results use, stays whole."""
+        part = copy.copy(self)
+        part.X, part.p, part._checksums = self.X[:, index], len(index), None
+        return part
 
     def require_unchanged(self) -> None:
         """Refuse to go on if an X that is read in place has been modified."""

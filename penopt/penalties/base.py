@@ -10,6 +10,7 @@ from penopt.base.arrays import EPS, Array, Expression, Matrix, Values
 from penopt.base.errors import InfeasibleError, InputError
 from penopt.base.face import Face
 from penopt.base.immutable import Immutable
+from penopt.base.labels import Named
 from penopt.base.validation import finite_vector, number, positive
 
 # What a subclass may no longer inherit once it redefines the penalty.
@@ -42,6 +43,8 @@ class Penalty(Immutable):
     built_in = False
     # d with Ω(cβ) = cᵈ·Ω(β), if there is one.
     degree: float | None = None
+    # Whether it holds labels, names or infinite weights, which `placed` must resolve first.
+    _unplaced = False
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
@@ -198,11 +201,18 @@ class Penalty(Immutable):
 
         return Scaled(self, factor)
 
+    def _times(self, factor: float) -> "Penalty":
+        foldable = self.built_in and not self._unplaced
+        return self.scaled(factor) if foldable else Penalty.scaled(self, factor)
+
+    def _placed(self, X: Named | None) -> tuple["Penalty", list[int]]:
+        """Resolve what `_unplaced` stands for; see `placed`."""
+        raise NotImplementedError
+
     def __mul__(self, factor: float) -> "Penalty":
         if not isinstance(factor, numbers.Real):
             return NotImplemented
-        factor = positive(factor, "The factor of a penalty")
-        return self.scaled(factor) if self.built_in else Penalty.scaled(self, factor)
+        return self._times(positive(factor, "The factor of a penalty"))
 
     __rmul__ = __mul__
 
@@ -210,10 +220,13 @@ class Penalty(Immutable):
         return self * (1 / positive(divisor, "The divisor of a penalty"))
 
     def __add__(self, other: "Penalty") -> "Penalty":
+        from penopt.penalties.combined import Sum
         from penopt.penalties.ridged import summed
 
         if not isinstance(other, Penalty):
             return NotImplemented
+        if self._unplaced or other._unplaced:  # merging would pair their entries by position
+            return Sum(self, other)
         return self.merged(other) or other.merged(self) or summed(self, other)
 
     def __radd__(self, other: Any) -> "Penalty":
@@ -221,6 +234,25 @@ class Penalty(Immutable):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+def placed(penalty: Penalty, X: Named | None) -> tuple[Penalty, list[int]]:
+    """Return the penalty by position and with finite weights, and the coefficients held at 0.
+
+    Those are the ones of infinite weight. At 0 any weight gives the same Ω, so theirs becomes 1.
+    """
+    return penalty._placed(X) if penalty._unplaced else (penalty, [])
+
+
+def unplaced_value(penalty: Penalty, beta: Array) -> Values:
+    """Return Ω outside a problem, where entries go by position and 0·∞ is 0."""
+    finite, held = placed(penalty, None)
+    return np.where(np.asarray(beta)[..., held].any(axis=-1), np.inf, finite.value(beta))[()]
+
+
+def unplaced_expr(penalty: Penalty, beta: Expression) -> Expression:
+    finite, held = placed(penalty, None)
+    return (finite.expr(beta), [beta[held] == 0]) if held else finite.expr(beta)
 
 
 def coordinate_basis(free: Array) -> Array:

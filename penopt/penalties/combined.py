@@ -5,9 +5,10 @@ import numpy as np
 from penopt.base.arrays import Array, Expression, Matrix, Values, dense
 from penopt.base.errors import InputError
 from penopt.base.face import Face
+from penopt.base.labels import Labels, Named, by_column
 from penopt.expressions.programs import split_model
 from penopt.linalg.rank import null_basis
-from penopt.penalties.base import Penalty, Term, show
+from penopt.penalties.base import Penalty, Term, placed, show
 
 _LARGEST_DECOMPOSED = 25_000_000
 
@@ -18,6 +19,11 @@ class Scaled(Penalty):
     def __init__(self, inner: Penalty, factor: float) -> None:
         self.inner, self.factor = inner, factor
         self.convex, self.built_in, self.degree = inner.convex, inner.built_in, inner.degree
+        self._unplaced = inner._unplaced
+
+    def _placed(self, X: Named | None) -> tuple[Penalty, list[int]]:
+        inner, held = placed(self.inner, X)
+        return inner._times(self.factor), held
 
     def provides(self, method: str) -> bool:
         return self.inner.provides(method)
@@ -96,6 +102,11 @@ class Sum(Penalty):
             raise InputError("A non-convex penalty (L0, or Lq with q < 1) cannot be in a sum.")
         self.parts = parts
         self.built_in = all(part.built_in for part in parts)
+        self._unplaced = any(part._unplaced for part in parts)
+
+    def _placed(self, X: Named | None) -> tuple[Penalty, list[int]]:
+        parts, held = zip(*(placed(part, X) for part in self.parts), strict=True)
+        return sum(parts[1:], parts[0]), [j for own in held for j in own]
 
     def expr(self, beta: Expression) -> Expression:
         return _combine([(1.0, part.expr(beta)) for part in self.parts])
@@ -131,9 +142,13 @@ class Sum(Penalty):
 class Composed(Penalty):
     """Ω(β) = P(Dβ), solved natively by splitting."""
 
-    def __init__(self, outer: Penalty, D: Matrix) -> None:
+    def __init__(self, outer: Penalty, D: Matrix, labels: Labels = None) -> None:
         self.outer, self.D = outer, D
         self.built_in, self.degree = outer.built_in, outer.degree
+        self._labels, self._unplaced = labels, labels is not None
+
+    def _placed(self, X: Named | None) -> tuple[Penalty, list[int]]:
+        return self._replace(D=by_column(self.D, self._labels, X, "D"), _unplaced=False), []
 
     def operator(self, p: int) -> Matrix:
         """Return D for p coefficients."""

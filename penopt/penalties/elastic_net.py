@@ -14,8 +14,9 @@ from penopt.base.arrays import (
     weighted_squares,
 )
 from penopt.base.face import Face
-from penopt.base.validation import number, require_length, weight_vector
-from penopt.penalties.base import Penalty, coordinate_basis, show
+from penopt.base.labels import Named, by_coefficient
+from penopt.base.validation import number, penalty_weights, read_only, require_length, row_labels
+from penopt.penalties.base import Penalty, coordinate_basis, show, unplaced_expr, unplaced_value
 
 
 class L1L2(Penalty):
@@ -30,6 +31,9 @@ class L1L2(Penalty):
 
     def expr(self, beta: Expression) -> Expression:
         import cvxpy as cp
+
+        if self._unplaced:
+            return unplaced_expr(self, beta)
 
         def scaled(atom: Any, weights: Values, power: int) -> Expression:
             # Outside the atom, a large weight leaves the solver's inner variables of order 1.
@@ -49,6 +53,8 @@ class L1L2(Penalty):
         return size * self._replace(l1=l1 / size, l2=l2 / size).expr(beta)
 
     def value(self, beta: Array) -> Values:
+        if self._unplaced:
+            return unplaced_value(self, beta)
         total = (self.l1 * np.abs(beta)).sum(axis=-1) if self._has_l1 or not self._has_l2 else 0.0
         return total + 0.5 * weighted_squares(beta, self.l2) if self._has_l2 else total
 
@@ -130,14 +136,29 @@ class ElasticNet(L1L2):
     alpha : float
         The mixing weight in [0, 1]: 1 is the lasso and 0 is ridge.
     weights : array_like, optional
-        One non-negative wⱼ per column; 0 leaves a coefficient unpenalized. All 1 by default.
+        One non-negative wⱼ per column; 0 leaves a coefficient unpenalized, and ∞ leaves its
+        column out. All 1 by default. A pandas Series is matched with the columns of X by label.
     """
 
     def __init__(self, alpha: float, weights: Any = None) -> None:
         self.alpha = number(alpha, "alpha (the mixing weight; the strength is lam)", 0.0, 1.0)
-        self.weights = None if weights is None else weight_vector(weights, "weights")
-        factors = 1.0 if self.weights is None else self.weights
-        super().__init__(self.alpha * factors, (1 - self.alpha) * factors)
+        self.weights = None if weights is None else penalty_weights(weights)
+        if self.weights is not None:
+            self._labels = row_labels(weights)
+            self._unplaced = self._labels is not None or self.weights.max() == np.inf
+        super().__init__(*self._mixed(1.0 if self.weights is None else self.weights))
+
+    def _mixed(self, weights: Values) -> tuple[Values, Values]:
+        def part(share: float) -> Values:
+            return share * (weights if share or not self._unplaced else np.zeros(len(weights)))
+
+        return part(self.alpha), part(1 - self.alpha)
+
+    def _placed(self, X: Named | None) -> tuple[Penalty, list[int]]:
+        weights = by_coefficient(self.weights, self._labels, X, "weights")
+        finite = read_only(np.where(weights == np.inf, 1.0, weights))
+        own = vars(L1L2(*self._mixed(finite))) | {"weights": finite, "_unplaced": False}
+        return self._replace(**own), np.flatnonzero(weights == np.inf).tolist()
 
     def __repr__(self) -> str:
         arguments = [] if isinstance(self, Lasso | Ridge) else [show(self.alpha)]
@@ -152,7 +173,8 @@ class Lasso(ElasticNet):
     Parameters
     ----------
     weights : array_like, optional
-        One non-negative wⱼ per column; 0 leaves a coefficient unpenalized. All 1 by default.
+        One non-negative wⱼ per column; 0 leaves a coefficient unpenalized, and ∞ leaves its
+        column out. All 1 by default. A pandas Series is matched with the columns of X by label.
     """
 
     def __init__(self, weights: Any = None) -> None:
@@ -171,7 +193,8 @@ class Ridge(ElasticNet):
     Parameters
     ----------
     weights : array_like, optional
-        One non-negative wⱼ per column; 0 leaves a coefficient unpenalized. All 1 by default.
+        One non-negative wⱼ per column; 0 leaves a coefficient unpenalized, and ∞ leaves its
+        column out. All 1 by default. A pandas Series is matched with the columns of X by label.
     """
 
     def __init__(self, weights: Any = None) -> None:

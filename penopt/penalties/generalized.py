@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from penopt.base.arrays import Array, Values
-from penopt.base.validation import finite_matrix
+from penopt.base.labels import labelled_matrix
 from penopt.linalg.systems import normal_solver
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import Lasso, Ridge
@@ -17,11 +17,11 @@ class GeneralizedLasso(Composed):
     Parameters
     ----------
     D : array_like or sparse matrix
-        One column per coefficient.
+        One column per coefficient. A data frame's columns are matched with those of X by name.
     """
 
     def __init__(self, D: Any) -> None:
-        super().__init__(Lasso(), finite_matrix(D, "D"))
+        super().__init__(Lasso(), *labelled_matrix(D, "D"))
 
 
 class GeneralizedRidge(Composed):
@@ -30,11 +30,11 @@ class GeneralizedRidge(Composed):
     Parameters
     ----------
     D : array_like or sparse matrix
-        One column per coefficient.
+        One column per coefficient. A data frame's columns are matched with those of X by name.
     """
 
     def __init__(self, D: Any) -> None:
-        super().__init__(Ridge(), finite_matrix(D, "D"))
+        super().__init__(Ridge(), *labelled_matrix(D, "D"))
 
     def prox(self, v: Array, step: Values) -> Array:
         solve = normal_solver(np.ones(len(v)), [(self.D, np.full(self.D.shape[0], step))])

@@ -8,11 +8,21 @@ import numpy as np
 from penopt.base.arrays import Array, Expression, Values, pick, soft_threshold
 from penopt.base.errors import InputError
 from penopt.base.face import Face
-from penopt.base.validation import number, require_length, weight_vector
-from penopt.penalties.base import Penalty, Term, coordinate_basis, show
+from penopt.base.immutable import cached
+from penopt.base.labels import Labels, Named, arranged
+from penopt.base.validation import number, penalty_weights, require_length, row_labels
+from penopt.penalties.base import (
+    Penalty,
+    Term,
+    coordinate_basis,
+    show,
+    unplaced_expr,
+    unplaced_value,
+)
 
 _LEAST_NORM = 1e-200  # spares a division by zero
 _DISJOINT_ONLY = ("prox", "face", "dual_norm", "restrict")
+_ADVICE = "groups must be a list of lists of column indices or names, such as [[0, 1], [2, 3, 4]]"
 
 
 class GroupLasso(Penalty):
@@ -20,25 +30,65 @@ class GroupLasso(Penalty):
 
     Parameters
     ----------
-    groups : list of lists of int
-        The column indices of each group. Groups may overlap; a coefficient is then zero if any
-        of its groups is. A column in no group is unpenalized.
+    groups : list of lists of int or str, optional
+        The columns of each group, by index or by name; a factor's name stands for all its levels.
+        Groups may overlap; a coefficient is then zero if any of its groups is. A column in no
+        group is unpenalized. By default each column of a data frame is a group, which keeps the
+        levels of each factor together.
     weights : array_like, optional
-        One non-negative weight per group; by default the square root of its size.
+        One non-negative weight per group; by default the square root of its size. ∞ leaves a
+        group's columns out. Where each group is one named column, a pandas Series goes by label.
     """
 
     built_in = True
     degree = 1.0
+    overlapping = False
+    l1: Values = 0.0  # the weights of an added lasso term
 
-    def __init__(self, groups: Any, weights: Any = None) -> None:
-        self.members, self.labels, self.overlapping = _read_groups(groups)
-        sizes = np.bincount(self.labels)
-        self.weights = (
-            np.sqrt(sizes)
-            if weights is None
-            else weight_vector(weights, "weights", len(sizes), "group")
+    def __init__(self, groups: Any = None, weights: Any = None) -> None:
+        lists = None if groups is None else _as_lists(groups)
+        given = None if weights is None else penalty_weights(weights)
+        if lists is None or any(isinstance(member, str) for group in lists for member in group):
+            self._by_name, self._unplaced = (lists, given, row_labels(weights)), True
+        else:
+            vars(self).update(_layout(lists, given))
+
+    @cached
+    def members(self) -> Array:
+        """All groups' columns in one vector. With names, only a problem can supply it."""
+        raise InputError(
+            "GroupLasso needs the column names of X unless its groups are indices. Give X to a "
+            "Problem as a data frame, and use problem.penalty; or pass groups such as [[0, 1]]."
         )
-        self.l1: Values = 0.0  # the weights of an added lasso term
+
+    labels = weights = members  # each member's group, and each group's weight
+    _by_name: tuple[list[list[Any]] | None, Array | None, Labels] | None = None
+
+    @property
+    def groups(self) -> list[Array]:
+        """The column indices of each group."""
+        return [self.members[self.labels == k] for k in range(len(self.weights))]
+
+    def _placed(self, X: Named | None) -> tuple[Penalty, list[int]]:
+        own = self
+        if self._by_name is not None and X is not None and X.columns is not None:
+            lists, weights, labels = self._by_name
+            lists = lists or [[column] for column in X.columns]
+            if all(len(group) == 1 and isinstance(group[0], str) for group in lists):
+                names = tuple(group[0] for group in lists)
+                weights = arranged(weights, labels, names, "weights", "group")
+            indices = [
+                [
+                    j
+                    for each in group
+                    for j in (X.indices(each) if isinstance(each, str) else [each])
+                ]
+                for group in lists
+            ]
+            own = self._replace(**_layout(indices, weights), _by_name=None)
+        infinite = own.weights == np.inf
+        finite = own._replace(weights=np.where(infinite, 1.0, own.weights), _unplaced=False)
+        return finite, own.members[infinite[own.labels]].tolist()
 
     def provides(self, method: str) -> bool:
         return super().provides(method) and not (self.overlapping and method in _DISJOINT_ONLY)
@@ -46,6 +96,8 @@ class GroupLasso(Penalty):
     def expr(self, beta: Expression) -> Expression:
         import cvxpy as cp
 
+        if self._unplaced:
+            return unplaced_expr(self, beta)
         parts = [cp.norm1(cp.multiply(self.l1, beta))] if self._has_l1 else []
         sizes = np.bincount(self.labels)
         ordered = np.argsort(self.labels, kind="stable")
@@ -57,6 +109,8 @@ class GroupLasso(Penalty):
         return sum(parts[1:], parts[0]) if parts else 0 * cp.sum(beta)
 
     def value(self, beta: Array) -> Values:
+        if self._unplaced:
+            return unplaced_value(self, beta)
         beta = np.asarray(beta)
         groups = self.weights.dot(self._norms(beta))
         return groups + (self.l1 * np.abs(beta)).sum() if self._has_l1 else groups
@@ -160,6 +214,8 @@ class GroupLasso(Penalty):
         return f"{groups} + Σ {show(self.l1)}·|{beta}|" if self._has_l1 else groups
 
     def __repr__(self) -> str:
+        if self._by_name is not None:
+            return f"{type(self).__name__}({self._by_name[0] or ''})"
         groups = f"{type(self).__name__}({len(self.weights)} groups)"
         return f"({groups} + Lasso({show(self.l1)}))" if self._has_l1 else groups
 
@@ -176,7 +232,7 @@ class GroupLasso(Penalty):
         return covered
 
 
-def SparseGroupLasso(groups: Any, alpha: float = 0.5, weights: Any = None) -> Penalty:
+def SparseGroupLasso(groups: Any = None, alpha: float = 0.5, weights: Any = None) -> Penalty:
     """Return the sparse group lasso, Ω(β) = α‖β‖₁ + (1 − α)·Σ_g w_g‖β_g‖₂.
 
     Parameters
@@ -189,25 +245,41 @@ def SparseGroupLasso(groups: Any, alpha: float = 0.5, weights: Any = None) -> Pe
     from penopt.penalties.elastic_net import L1L2
 
     alpha = number(alpha, "alpha", 0.0, 1.0)
-    return GroupLasso(groups, weights).scaled(1 - alpha) + L1L2(alpha, 0.0)
+    return GroupLasso(groups, weights)._times(1 - alpha) + L1L2(alpha, 0.0)
 
 
-def _read_groups(groups: Any) -> tuple[Array, Array, bool]:
-    """Return all groups' columns in one vector, the group of each, and whether any repeats."""
-    advice = "groups must be a list of lists of column indices, such as [[0, 1], [2, 3, 4]]"
+def _as_lists(groups: Any) -> list[list[Any]]:
     try:
-        lists = list(map(list, groups))
+        given = list(groups)
+        lists = list(map(list, given))
+    except TypeError:
+        raise InputError(f"{_ADVICE}.") from None
+    if any(isinstance(group, str) for group in given):
+        raise InputError(f"{_ADVICE}. Put each name in a list.")
+    if not lists or not all(lists):
+        raise InputError(f"{_ADVICE}, and no group may be empty.")
+    return lists
+
+
+def _layout(lists: list[list[Any]], weights: Array | None) -> dict[str, Any]:
+    """Return the attributes of a `GroupLasso` whose groups are indices."""
+    try:
         members = np.array(list(chain.from_iterable(lists)))
     except (TypeError, ValueError):
-        raise InputError(f"{advice}.") from None
-    sizes = list(map(len, lists))
-    if not sizes or 0 in sizes or members.dtype.kind not in "iu" or members.ndim != 1:
-        raise InputError(f"{advice}, and no group may be empty.")
+        raise InputError(f"{_ADVICE}.") from None
+    if members.dtype.kind not in "iu" or members.ndim != 1:
+        raise InputError(f"{_ADVICE}.")
     if members.min() < 0:
-        raise InputError(f"{advice}; {members.min()} is negative.")
-    members, labels = members.astype(np.int64), np.arange(len(sizes)).repeat(sizes)
-    ordered = np.sort(members)
+        raise InputError(f"{_ADVICE}; {members.min()} is negative.")
+    sizes, ordered = list(map(len, lists)), np.sort(members)
     overlapping = bool(np.count_nonzero(ordered[1:] == ordered[:-1]))
     if overlapping and any(len(set(group)) < len(group) for group in lists):
-        raise InputError(f"{advice}; a group lists the same column twice.")
-    return members, labels, overlapping
+        raise InputError(f"{_ADVICE}; a group lists the same column twice.")
+    require_length(weights, "weights", len(sizes), "group")
+    return {
+        "members": members.astype(np.int64),
+        "labels": np.arange(len(sizes)).repeat(sizes),
+        "weights": np.sqrt(sizes) if weights is None else weights,
+        "overlapping": overlapping,
+        "_unplaced": weights is not None and weights.max() == np.inf,
+    }

@@ -31,6 +31,6 @@ def assemble(
     coef, intercept = coordinates.to_data(Solution(coef, intercept))
     intercept = intercept + np.zeros(len(asked))
     for row, stored in rounded:
-        coef[row], intercept[row] = stored
+        coef[row], intercept[row] = coordinates.widened(stored.coef), stored.intercept
     lam, r = asked if kind == "lam" else lam, asked if kind == "r" else r
     return Path(lam, r, coef, intercept, loss, gap, schema)
