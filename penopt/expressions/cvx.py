@@ -13,6 +13,7 @@ from penopt.base.errors import InputError
 
 # CVXPY numbers its objects with an unlocked counter.
 LOCK = threading.RLock()
+_quiet_thread: int | None = None  # the thread that is inside `quietly`
 
 
 class _MutedInThisThread:
@@ -28,15 +29,36 @@ class _MutedInThisThread:
         return getattr(self._stream, name)
 
 
+class _InQuietThread(type):
+    """Makes a warning category that takes in every other, but only inside `quietly`."""
+
+    def __subclasscheck__(cls, category: type) -> bool:
+        return _quiet_thread == threading.get_ident()
+
+
+class _Chatter(Warning, metaclass=_InQuietThread):
+    """Filters are shared by all threads, so it is the category that must tell them apart."""
+
+
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Hold the lock and hide solver chatter; the certificate judges the answer instead."""
-    stream: Any
-    with LOCK, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        stream = _MutedInThisThread()
-        with contextlib.redirect_stdout(stream):
+    """Hold the lock and hide this thread's solver chatter; the certificate judges the answer."""
+    global _quiet_thread
+    with LOCK:
+        if _quiet_thread is not None:  # it is this thread, which holds the lock
             yield
+            return
+        stream: Any = _MutedInThisThread()
+        filters: Any = warnings.filters
+        try:
+            _quiet_thread = threading.get_ident()
+            warnings.simplefilter("ignore", _Chatter)
+            with contextlib.redirect_stdout(stream):
+                yield
+        finally:
+            _quiet_thread = None
+            with contextlib.suppress(ValueError):  # another thread may have reset the filters
+                filters.remove(("ignore", None, _Chatter, None, 0))
 
 
 def solver_name(solver: str, others: tuple[str, ...] = ()) -> str:
