@@ -315,3 +315,44 @@ def test_a_grid_that_cannot_grow_says_so(monkeypatch):
     with pytest.warns(UserWarning, match="beyond the grid.*too deep"):
         result = problem.cross_validate(size=5)
     assert result.best.strength == pytest.approx(problem.lam_max / 1000)
+
+
+def test_the_grid_grows_past_a_best_value_that_hides_a_small_column():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 12)) * [*[1.0] * 11, 1e-5]
+    y = X[:, 0] + 2e5 * X[:, -1] + 0.1 * rng.normal(size=100)
+    problem = po.Problem(X, y)
+    short = problem.cross_validate(lam=problem.path(size=20).lam)
+    assert 0 < short.index_min < 19 and short.best.coef[-1] == 0
+    assert problem.cross_validate(size=20).best.coef[-1] == pytest.approx(2e5, rel=0.02)
+
+
+@pytest.mark.parametrize("scoring", [None, "auc", "misclassification"])
+def test_proportions_are_weighted_rows_of_zeros_and_ones(scoring):
+    from scipy.special import xlogy
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(0)
+    X, trials = rng.normal(size=(40, 3)), rng.integers(1, 9, 40)
+    share = rng.binomial(trials, 1 / (1 + np.exp(-X[:, 0]))) / trials
+    rows, labels, counts = (
+        np.r_[X, X],
+        np.repeat([1, 0], 40),
+        np.r_[share, 1 - share] * np.tile(trials, 2),
+    )
+    grouped = po.Problem(X, share, po.Ridge(), po.Logistic(), sample_weight=trials)
+    binary = po.Problem(rows, labels, po.Ridge(), po.Logistic(), sample_weight=counts)
+    truth = LogisticRegression(C=1 / (0.1 * trials.sum()), solver="newton-cg", tol=1e-12)
+    truth.fit(rows, labels, counts)
+    assert grouped.solve(lam=0.1).coef == pytest.approx(truth.coef_[0], abs=1e-8)
+
+    tests = [np.arange(40) % 3 == k for k in range(3)]
+    grid = {"lam": [1, 0.1, 0.01], "scoring": scoring}
+    own = grouped.cross_validate([(~test, test) for test in tests], **grid)
+    other = binary.cross_validate([(np.tile(~t, 2), np.tile(t, 2)) for t in tests], **grid)
+    # The deviance is measured from the saturated loss, which is 0 only for zeros and ones.
+    entropy = -(xlogy(share, share) + xlogy(1 - share, 1 - share)) * (scoring is None)
+    saturated = np.array([[np.average(entropy[t], weights=trials[t])] for t in tests])
+    assert own.fold_loss + saturated == pytest.approx(other.fold_loss)
+    assert own.best.coef == pytest.approx(other.best.coef)
+    assert grouped.cross_validate(3, size=5).best.coef[0] > 0.3
