@@ -7,6 +7,7 @@ import numpy as np
 
 from penopt.analysis import crosscheck
 from penopt.analysis.methods import Methods, Options
+from penopt.analysis.path_fits import Inquiry
 from penopt.base.display import Displayed
 from penopt.base.errors import InputError
 from penopt.base.immutable import Immutable
@@ -151,8 +152,10 @@ class Problem(Immutable, Displayed):
         With none of them, ``size`` values of λ run down from ``lam_max``; with `L0`, r runs
         over the subset sizes. The other parameters are those of `solve`.
         """
-        forms = path.read_strengths(lam, r, delta)
-        return self._methods.path(forms, count(size, "size"), Options(solver, tol, time_limit))
+        forms, options = path.read_strengths(lam, r, delta), Options(solver, tol, time_limit)
+        found = self._methods.path(forms, count(size, "size"), options)
+        found._record.inquirer = Inquiry(self._methods, options)
+        return found
 
     def knots(self) -> Path:
         """Return the lasso path at its knots, between which λ, r and β are linear in each other."""

@@ -85,7 +85,6 @@ def test_ridges_ball_is_a_circle_on_the_page(ax, standardize):
 def test_a_standardized_path_is_drawn_in_standardized_units(ax):
     raw = X * [1, 1000]
     path = po.Problem(raw, y, standardize=True).path(lam=[0.1, 0.5])
-    vars(path).setdefault("scale", raw.std(ddof=0).to_numpy())
     same = po.Problem(X / X.std(ddof=0), y).path(lam=[0.1, 0.5])
     assert path.plot(ax).lines[-1].get_ydata() == pytest.approx(same.coef[:, 1])
     assert ax.get_ylabel() == "standardized coefficient"

@@ -1,9 +1,7 @@
 """The methods of a problem with Ω = c·Σ|βⱼ|^q and q < 1, whose solutions are local."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -31,9 +29,6 @@ class LocalMethods(Methods):
     def solve(self, form: Form, options: Options) -> Fit:
         with self._relaxation(options) as relaxation:
             solution = relaxation.solve(form)
-        proof = solution.certificate
-        objective = form.objective(proof.loss, proof.r)
-        solution.certificate = replace(proof, objective=objective, lower_bound=-math.inf)
         return self._result(form, solution, lam=solution.lam, unique=None, is_global=False)
 
     def path(self, forms: Form | None, size: int, options: Options) -> Path:

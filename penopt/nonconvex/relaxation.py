@@ -20,6 +20,7 @@ from penopt.penalties import Lasso
 from penopt.solving import Solver
 
 _STARTS = (0.9, 0.5, 0.2, 0.05, 0.01, 1e-3)  # lasso solutions, at these shares of its lam_max
+_ROUTE = "multi-stage convex relaxation"
 _MOST_STAGES = 20_000
 _ROUGH = 1e-3  # the accuracy at which the starts are compared
 
@@ -38,13 +39,13 @@ class Relaxation:
         if form.kind == "r" and form.value < 0:
             raise InfeasibleError(f"No coefficients have {form}: the penalty is at least 0.")
         if form in (Form("lam", 0.0), Form("r", math.inf)):
-            return self._labelled(self._lasso.solve(Form("lam", 0.0)), 0.0)
+            return self._labelled(form, self._lasso.solve(Form("lam", 0.0)), 0.0)
         if form in (Form("lam", math.inf), Form("r", 0.0)) or (
             form.kind == "delta" and self._null.certificate.loss <= form.value
         ):
             return self._descend(form, self._null, _ROUGH)
         found = [self._descend(form, start, _ROUGH) for start in self._starts(form)]
-        best = min(found, key=lambda each: self._objective(form, each))
+        best = min(found, key=lambda each: each.certificate.objective)
         return self._descend(form, best, max(self.run.tol, 1e-12))
 
     @cached_property
@@ -78,14 +79,16 @@ class Relaxation:
             support = np.flatnonzero(solution.coef)
             if not support.size:  # 0 is a local minimum at every λ > 0
                 lam = form.value if form.kind == "lam" else math.nan
-                return self._labelled(Solution(0 * solution.coef, self._null.intercept, lam), 0.0)
+                return self._labelled(
+                    form, Solution(0 * solution.coef, self._null.intercept, lam), 0.0
+                )
             before = solution.coef[support]
             solution = self._stage(form, support, before, solution.intercept)
             change = np.abs(solution.coef[support] / before - 1).max()
             if change <= accuracy or self._is_rounding(solution, support, before):
                 if form.kind == "lam" and self._drop_a_column(form.value, solution):
                     continue
-                return self._labelled(solution, self._residual(solution, support, before))
+                return self._labelled(form, solution, self._residual(solution, support, before))
         raise NotConvergedError(
             f"The relaxation at {form} did not settle in {_MOST_STAGES} stages. Raise tol."
         )
@@ -141,18 +144,20 @@ class Relaxation:
     def _value(self, solution: Solution) -> float:
         return float(self.model.penalty.value(solution.coef))
 
-    def _objective(self, form: Form, solution: Solution) -> float:
-        loss, value = solution.certificate.loss, solution.certificate.r
-        return {"lam": loss + form.value * value, "r": loss, "delta": value}[form.kind]
-
-    def _labelled(self, solution: Solution, kkt: float) -> Solution:
-        local = Solution(solution.coef, solution.intercept, solution.lam)
-        loss = float(self.model.evaluate(local).loss)
-        value = self._value(local)
+    def _labelled(self, form: Form, solution: Solution, kkt: float) -> Solution:
+        local = Solution(solution.coef, solution.intercept, solution.lam, route=_ROUTE)
+        loss, value = float(self.model.evaluate(local).loss), self._value(local)
         local.certificate = Certificate(
-            True, math.nan, kkt, 0.0, loss, value, guarantee="stationary"
+            True,
+            math.nan,
+            kkt,
+            0.0,
+            loss,
+            value,
+            form.objective(loss, value),
+            -math.inf,
+            "stationary",
         )
-        local.route = "multi-stage convex relaxation"
         return local
 
 

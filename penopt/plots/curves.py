@@ -24,7 +24,7 @@ def plot_path(path: Path, ax: Any = None, *, against: str = "lam") -> Any:
     """
     if against not in AXIS:
         raise InputError(f'against must be "lam" or "r", not {against!r}.')
-    ax, strengths, scale = axes(ax), getattr(path, against), getattr(path, "scale", None)
+    ax, strengths, scale = axes(ax), getattr(path, against), path.scale
     order = drawable(strengths)
     x, coef = strengths[order], path.coef[order] * (1.0 if scale is None else scale)
     names, sizes = labels(path.feature_names, coef.shape[1]), np.abs(coef).max(axis=0, initial=0.0)

@@ -6,7 +6,7 @@ from penopt.base.arrays import Array
 from penopt.model.coordinates import Coordinates
 from penopt.model.records import Form, Solution
 from penopt.model.schema import Schema
-from penopt.results.path import Path
+from penopt.results.path import Batch, Path, Record
 
 
 def assemble(
@@ -21,11 +21,12 @@ def assemble(
     order = np.arange(len(asked)) if order is None else order
     coef = np.empty((len(asked), coordinates.model.p))
     lam, r, loss, gap, intercept = np.empty((5, len(asked)))
-    done, rounded = 0, []
+    done, rounded, batches = 0, [], []
     for solution in solutions:
         rows, proof = order[done : (done := done + np.size(solution.lam))], solution.certificate
         coef[rows], intercept[rows], lam[rows] = solution.coef, solution.intercept, solution.lam
         r[rows], loss[rows], gap[rows] = proof.r, proof.loss, proof.gap
+        batches.append(Batch(rows, solution.lam, solution.route, proof))
         if solution.stored is not None:
             rounded.append((rows, solution.stored))
     coef, intercept = coordinates.to_data(Solution(coef, intercept))
@@ -33,4 +34,8 @@ def assemble(
     for row, stored in rounded:
         coef[row], intercept[row] = coordinates.widened(stored.coef), stored.intercept
     lam, r = asked if kind == "lam" else lam, asked if kind == "r" else r
-    return Path(lam, r, coef, intercept, loss, gap, schema)
+    model, scale = coordinates.model, coordinates.deviations
+    is_global = model.penalty.convex or model.penalty.degree == 0
+    record = Record(Form(kind, asked.copy()), batches, model.loss, is_global)
+    scale = None if scale is None else scale.copy()
+    return Path(lam, r, coef, intercept, loss, gap, scale, schema, record)

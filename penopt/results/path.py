@@ -1,20 +1,91 @@
 """Solutions at many strengths."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from penopt.base.arrays import Array
+from penopt.base.arrays import Array, Values, pick
 from penopt.base.display import Displayed
 from penopt.base.tables import data_frame, text_table
+from penopt.certify.certificate import Certificate
+from penopt.losses import Loss
+from penopt.model.records import Form
 from penopt.model.schema import Schema
-from penopt.results.fit import labels
+from penopt.results.fit import Fit, labels
+
+
+class Batch(NamedTuple):
+    """Solutions that were certified together: their rows in the path, multipliers and proof."""
+
+    rows: Array
+    lam: Values
+    route: str
+    proof: Certificate
+
+
+class Inquirer(Protocol):
+    """Finds what takes further solves; see `penopt.analysis.path_fits`."""
+
+    def is_least(self, lam: float, proof: Certificate) -> bool: ...
+
+    def deferred(
+        self, form: Form, r: float
+    ) -> tuple[Callable[[], float], Callable[[], bool | None]]: ...
+
+
+@dataclass
+class Record:
+    """What a path keeps in order to make a `Fit` of one of its rows."""
+
+    forms: Form
+    batches: list[Batch]
+    family: Loss
+    is_global: bool
+    inquirer: Inquirer | None = None
+
+    def facts(self, row: int) -> dict[str, Any]:
+        """Return the arguments of `Fit` that do not depend on the data's columns."""
+        batch = next(batch for batch in self.batches if row in batch.rows)
+        form = Form(self.forms.kind, float(self.forms.value[row]))
+        multiplier, proof = _entry(batch, int((batch.rows == row).argmax()))
+        lam: Any = multiplier
+        unique = None
+        if self.inquirer is not None:
+            least, unique = self.inquirer.deferred(form, proof.r)
+            lam = multiplier if self.inquirer.is_least(multiplier, proof) else least
+        names = ("r", "loss", "objective", "lower_bound", "guarantee", "gap", "kkt")
+        return {name: getattr(proof, name) for name in names} | {
+            "lam": lam, "unique": unique, "form": form.kind, "strength": form.value,
+            "solver": batch.route, "family": self.family, "is_global": self.is_global,
+        }  # fmt: skip
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the problem, which holds the data, and each λ that only it could confirm."""
+        if (inquirer := self.inquirer) is None:
+            return vars(self)
+        batches = []
+        for batch in self.batches:
+            entries = (_entry(batch, k) for k in range(len(batch.rows)))
+            known = [lam if inquirer.is_least(lam, proof) else math.nan for lam, proof in entries]
+            batches.append(batch._replace(lam=np.array(known)))
+        return vars(replace(self, batches=batches, inquirer=None))
+
+
+def _entry(batch: Batch, k: Any) -> tuple[float, Certificate]:
+    return float(pick(batch.lam, k)), Certificate(*(pick(v, k) for v in vars(batch.proof).values()))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Path(Displayed):
     """Certified solutions at several strengths, in the order given.
+
+    ``path[k]`` is the `Fit` at one strength, and iterating gives each in turn. Its ``unique``,
+    and its ``lam`` where a range of λ may share the solution, take one more solve when first read.
+    A path that has been pickled cannot solve, so there they are None and NaN.
 
     Attributes
     ----------
@@ -23,6 +94,8 @@ class Path(Displayed):
     coef : ndarray
         One row of coefficients per strength.
     intercept, loss, gap : ndarray
+    scale : ndarray or None
+        The columns' standard deviations, if the problem is standardized.
     feature_names : tuple of str or None
     """
 
@@ -32,7 +105,9 @@ class Path(Displayed):
     intercept: Array
     loss: Array
     gap: Array
+    scale: Array | None
     _schema: Schema
+    _record: Record
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -40,6 +115,15 @@ class Path(Displayed):
 
     def __len__(self) -> int:
         return len(self.lam)
+
+    def __getitem__(self, index: int) -> Fit:
+        if not -len(self) <= (row := operator.index(index)) < len(self):
+            raise IndexError(f"The path has {len(self)} fits, so none has the index {row}.")
+        facts = self._record.facts(row % len(self))
+        return Fit(self.coef[row].copy(), self.intercept[row], schema=self._schema, **facts)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return map(self.__getitem__, range(len(self)))
 
     def predict(self, X: Any) -> Array:
         """Return the linear predictors, one row per strength."""
