@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 import penopt as po
+from penopt.base import registry
 
 P = 7
 GROUPS = [[0, 1, 2], [3, 4], [5, 6]]
@@ -66,6 +67,24 @@ LOSSES = {
     ),
     "square root": (po.SquareRoot(), lambda y, eta: cp.norm2(y - eta) / len(y) ** 0.5),
 }
+
+
+def examples(known, p=P):
+    """Return an instance of each entry of a registry, by name."""
+    return {e.command or e.fixture: e.build(*e.example(p)) for e in known}
+
+
+def _unlisted(known, listed):
+    kinds = {type(function) for function, _ in listed.values()}
+    return {name: each for name, each in examples(known).items() if type(each) not in kinds}
+
+
+# An addition is tested at once against its own expression, until it has a model of its own above.
+for _name, _penalty in _unlisted(registry.PENALTIES, PENALTIES).items():
+    if _penalty.convex:
+        PENALTIES[_name] = _penalty, _penalty.expr
+for _name, _loss in _unlisted(registry.LOSSES, LOSSES).items():
+    LOSSES[_name] = _loss, lambda y, eta, loss=_loss: loss.expr(y, eta, 1 / len(y))
 
 
 def regression(n=41, p=P, seed=0, loss="squared"):

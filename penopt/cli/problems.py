@@ -1,57 +1,57 @@
 """From the command's options to a Problem.
 
-A penalty, loss or convention is a function whose parameters are named after the options that it
-takes. So an option that would have no effect is refused, not ignored.
+A penalty, loss or convention takes the options that its parameters are named after.
+So an option that would have no effect is refused, not ignored.
 """
 
 import inspect
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import penopt as po
 from penopt import conventions
+from penopt.base import registry
 from penopt.base.errors import InputError
 from penopt.base.validation import number
 from penopt.cli.reading import Table
 from penopt.cli.reading.columns import find_column
 
-PENALTIES: dict[str, Callable[..., po.Penalty]] = {
-    "lasso": lambda penalty_weights=None: po.Lasso(penalty_weights),
-    "ridge": lambda penalty_weights=None: po.Ridge(penalty_weights),
-    "elastic-net": lambda alpha=0.5, penalty_weights=None: po.ElasticNet(alpha, penalty_weights),
-    "group-lasso": lambda group=None, penalty_weights=None: po.GroupLasso(group, penalty_weights),
-    "sparse-group-lasso": lambda group=None, alpha=0.5, penalty_weights=None: po.SparseGroupLasso(
-        group, alpha, penalty_weights
-    ),
-    "slope": lambda penalty_weights: po.Slope(penalty_weights),
-    "linf": po.LInf,
-    "lq": lambda q: po.Lq(q),
-    "trend-filter": lambda order=1: po.TrendFilter(order),
-    "fused-lasso": lambda fusion=1.0: po.FusedLasso(fusion),
-    "l0": po.L0,
-}
+PENALTIES = registry.PENALTIES.commands(first="lasso")
+LOSSES = registry.LOSSES.commands(first="squared")
 
-
-def _huber(huber_delta: float = 1.0) -> po.Loss:
-    return po.Huber(huber_delta)  # --delta is the bound on the loss
-
-
-LOSSES: dict[str, Callable[..., po.Loss]] = {
-    "squared": po.Squared,
-    "logistic": po.Logistic,
-    "poisson": po.Poisson,
-    "huber": _huber,
-    "quantile": po.Quantile,
-    "square-root": po.SquareRoot,
-}
-
+# Parameters whose option has another name: --weights weighs the rows, and --delta bounds the loss.
+_RENAMED = {"weights": "penalty_weights", "groups": "group", "delta": "huber_delta"}
+_DEFAULTS = {"alpha": 0.5}  # where a constructor has none
 _MIXTURES = ("lasso", "ridge", "elastic-net")
 _FAMILIES = {"squared": "gaussian", "logistic": "binomial", "poisson": "poisson"}
+
+
+def _parameters(entry: registry.Entry) -> dict[str, inspect.Parameter]:
+    """Return a constructor's parameters under the names of their options."""
+    return {
+        _RENAMED.get(name, name): each.replace(default=_DEFAULTS.get(name, each.default))
+        for name, each in entry.parameters.items()
+    }
+
+
+def numeric_options() -> Iterator[tuple[str, type, str]]:
+    """Yield the flag, the type and the help of each number that a penalty or loss takes."""
+    for entry in (*PENALTIES.values(), *LOSSES.values()):
+        for option, each in _parameters(entry).items():
+            if meaning := entry.meanings.get(each.name):
+                default = "" if each.default is each.empty else f" (default {each.default:g})"
+                yield _flag(option), each.annotation, meaning + default
+
+
+_OF_PENALTIES, _OF_LOSSES = (
+    {option for entry in known.values() for option in _parameters(entry)}
+    for known in (PENALTIES, LOSSES)
+)
 # The options that shape a problem. Each is None unless given.
 _OPTIONS = (
-    "penalty", "loss", "alpha", "rho", "q", "order", "fusion", "group", "penalty_weights",
-    "huber_delta", "tau", "standardize", "intercept", "weights", "lower", "upper", "absolute_t",
+    "penalty", "loss", "rho", "standardize", "intercept", "weights", "lower", "upper", "absolute_t",
+    *_OF_PENALTIES, *_OF_LOSSES,
 )  # fmt: skip
 
 
@@ -63,8 +63,10 @@ def build_problem(table: Table, options: Namespace) -> po.Problem:
         given["group"] = [_members(table, group) for group in given["group"]]
     for name in {"lower", "upper"} & given.keys():
         given[name] = given[name][0] if len(given[name]) == 1 else given[name]
-    label = f"--convention {options.convention}"
-    return _call(CONVENTIONS[options.convention], label, given, table)
+    if (build := CONVENTIONS[options.convention]) is not _penopt:  # which passes the rest on
+        _, *named = inspect.signature(build).parameters.items()
+        _require_match(dict(named), f"--convention {options.convention}", given)
+    return build(table, **given)
 
 
 def _members(table: Table, group: list[str]) -> list[str]:
@@ -72,17 +74,19 @@ def _members(table: Table, group: list[str]) -> list[str]:
     return [known[find_column(known, name, "--group")] for name in group]
 
 
-def _call(build: Callable[..., Any], label: str, given: dict[str, Any], *first: Any) -> Any:
-    parameters = list(inspect.signature(build).parameters.values())[len(first) :]
-    named = {each.name: each for each in parameters if each.kind != each.VAR_KEYWORD}
-    if len(named) == len(parameters) and (stray := sorted(given.keys() - named.keys())):
-        flag = _flag(stray[0] if given[stray[0]] is not False else f"no_{stray[0]}")
+def _built(entry: registry.Entry, label: str, given: dict[str, Any]) -> Any:
+    _require_match(parameters := _parameters(entry), label, given)
+    return entry.build(*(given.get(option, each.default) for option, each in parameters.items()))
+
+
+def _require_match(named: dict[str, inspect.Parameter], label: str, given: dict[str, Any]) -> None:
+    if unused := sorted(given.keys() - named.keys()):
+        flag = _flag(unused[0] if given[unused[0]] is not False else f"no_{unused[0]}")
         takes = ", ".join(map(_flag, named)) or "no options"
         raise InputError(f"{flag} has no effect with {label}, which takes {takes}.")
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in given:
             raise InputError(f"{label} needs {_flag(name)}.")
-    return build(*first, **given)
 
 
 def _flag(name: str) -> str:
@@ -94,10 +98,10 @@ def _penopt(
     intercept: bool = True, weights: Any = None, lower: Any = None, upper: Any = None,
     **parameters: Any,
 ) -> po.Problem:  # fmt: skip
-    of_loss = {name: parameters.pop(name) for name in parameters.keys() & {"huber_delta", "tau"}}
+    of_loss = {name: parameters.pop(name) for name in parameters.keys() & _OF_LOSSES}
     return po.Problem(
-        table, table.y, _call(PENALTIES[penalty], f"--penalty {penalty}", parameters),
-        _call(LOSSES[loss], f"--loss {loss}", of_loss),
+        table, table.y, _built(PENALTIES[penalty], f"--penalty {penalty}", parameters),
+        _built(LOSSES[loss], f"--loss {loss}", of_loss),
         intercept=intercept, standardize=standardize, sample_weight=weights,
         constraints=() if lower is None and upper is None else po.Bounds(lower, upper),
     )  # fmt: skip

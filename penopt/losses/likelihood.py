@@ -6,6 +6,7 @@ import numpy as np
 
 from penopt.base.arrays import Array, Expression, Values
 from penopt.base.errors import InputError
+from penopt.base.registry import LOSSES
 from penopt.base.tolerances import NEARLY_EXACT
 from penopt.losses.base import Loss, weighted_mean, weighted_sum
 
@@ -13,6 +14,7 @@ from penopt.losses.base import Loss, weighted_mean, weighted_sum
 _LARGEST_EXPONENT = 300.0
 
 
+@LOSSES.add("logistic", "logistic")
 class Logistic(Loss):
     """The logistic loss, ℓ = log(1 + exp(η)) − yη, for labels 0 and 1 or proportions between."""
 
@@ -67,6 +69,7 @@ class Logistic(Loss):
         return f"{mean} (log(1 + exp(ηᵢ)) − yᵢηᵢ)"
 
 
+@LOSSES.add("poisson", "poisson")
 class Poisson(Loss):
     """The Poisson loss, ℓ = exp(η) − yη, for y ≥ 0."""
 

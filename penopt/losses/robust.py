@@ -8,10 +8,12 @@ from penopt.base.arrays import Array, Expression, Values
 from penopt.base.box import Box
 from penopt.base.errors import InputError
 from penopt.base.face import Face
+from penopt.base.registry import LOSSES
 from penopt.base.validation import number, positive
 from penopt.losses.base import ResidualLoss, weighted_sum
 
 
+@LOSSES.add("huber", "huber", lambda p: (0.7,), delta="where the huber loss turns linear")
 class Huber(ResidualLoss):
     """Huber's loss of the error e = y − η: e²/2 for |e| ≤ delta, else delta·(|e| − delta/2).
 
@@ -53,6 +55,7 @@ class Huber(ResidualLoss):
         return f"{mean} huber(yᵢ − ηᵢ), e²/2 up to |e| = {self.delta:g} and linear beyond"
 
 
+@LOSSES.add("quantile", "quantile", lambda p: (0.3,), tau="the quantile of the quantile loss")
 class Quantile(ResidualLoss):
     """The quantile (pinball) loss of the error e = y − η: max(τe, (τ − 1)e).
 

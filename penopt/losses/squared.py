@@ -7,9 +7,11 @@ import numpy as np
 from penopt.base.arrays import Array, Expression, Values, weighted_squares
 from penopt.base.box import Box
 from penopt.base.face import Face
+from penopt.base.registry import LOSSES
 from penopt.losses.base import ResidualLoss
 
 
+@LOSSES.add("squared", "squared")
 class Squared(ResidualLoss):
     """The squared loss, ℓ = (y − η)²/2, so that L = RSS/(2n)."""
 
@@ -38,6 +40,7 @@ class Squared(ResidualLoss):
         return f"{mean} (yᵢ − ηᵢ)²/2"
 
 
+@LOSSES.add("square-root", "square_root")
 class SquareRoot(ResidualLoss):
     """The square-root loss, L = √(RSS/n). A good λ for it does not depend on the noise level."""
 

@@ -15,6 +15,7 @@ from penopt.base.arrays import (
 )
 from penopt.base.face import Face
 from penopt.base.labels import Named, by_coefficient
+from penopt.base.registry import PENALTIES
 from penopt.base.validation import number, penalty_weights, read_only, require_length, row_labels
 from penopt.penalties.base import Penalty, coordinate_basis, show, unplaced_expr, unplaced_value
 
@@ -128,6 +129,11 @@ class L1L2(Penalty):
         return f"L1L2(l1={show(self.l1)}, l2={show(self.l2)})"
 
 
+@PENALTIES.add(
+    "elastic-net",
+    example=lambda p: (0.3,),
+    alpha="share of the L1 term in elastic-net, sparse-group-lasso",
+)
 class ElasticNet(L1L2):
     """The elastic net, Ω(β) = Σ wⱼ(α|βⱼ| + ½(1 − α)βⱼ²).
 
@@ -167,6 +173,7 @@ class ElasticNet(L1L2):
         return f"{type(self).__name__}({', '.join(arguments)})"
 
 
+@PENALTIES.add("lasso", "l1")
 class Lasso(ElasticNet):
     """The lasso, Ω(β) = Σ wⱼ|βⱼ|.
 
@@ -187,6 +194,7 @@ class Lasso(ElasticNet):
     __hash__ = ElasticNet.__hash__
 
 
+@PENALTIES.add("ridge", "half_squares")
 class Ridge(ElasticNet):
     """Ridge, Ω(β) = ½ Σ wⱼβⱼ².
 

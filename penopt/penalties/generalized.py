@@ -6,11 +6,13 @@ import numpy as np
 
 from penopt.base.arrays import Array, Values
 from penopt.base.labels import labelled_matrix
+from penopt.base.registry import PENALTIES
 from penopt.linalg.systems import normal_solver
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import Lasso, Ridge
 
 
+@PENALTIES.add(fixture="matrix_l1", example=lambda p: (np.tri(p - 2, p),))
 class GeneralizedLasso(Composed):
     """The generalized lasso, Ω(β) = ‖Dβ‖₁.
 
@@ -24,6 +26,7 @@ class GeneralizedLasso(Composed):
         super().__init__(Lasso(), *labelled_matrix(D, "D"))
 
 
+@PENALTIES.add(fixture="matrix_half_squares", example=lambda p: (np.tri(p - 2, p),))
 class GeneralizedRidge(Composed):
     """Generalized ridge, Ω(β) = ½‖Dβ‖².
 

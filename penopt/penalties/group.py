@@ -10,6 +10,7 @@ from penopt.base.errors import InputError
 from penopt.base.face import Face
 from penopt.base.immutable import cached
 from penopt.base.labels import Labels, Named, arranged
+from penopt.base.registry import PENALTIES
 from penopt.base.validation import number, penalty_weights, require_length, row_labels
 from penopt.penalties.base import (
     Penalty,
@@ -25,6 +26,7 @@ _DISJOINT_ONLY = ("prox", "face", "dual_norm", "restrict")
 _ADVICE = "groups must be a list of lists of column indices or names, such as [[0, 1], [2, 3, 4]]"
 
 
+@PENALTIES.add("group-lasso", "group_l2", lambda p: ([[0, 1], range(2, p)],))
 class GroupLasso(Penalty):
     """The group lasso, Ω(β) = Σ_g w_g‖β_g‖₂.
 
@@ -232,6 +234,7 @@ class GroupLasso(Penalty):
         return covered
 
 
+@PENALTIES.add("sparse-group-lasso", example=lambda p: ([[0, 1], range(2, p)], 0.4))
 def SparseGroupLasso(groups: Any = None, alpha: float = 0.5, weights: Any = None) -> Penalty:
     """Return the sparse group lasso, Ω(β) = α‖β‖₁ + (1 − α)·Σ_g w_g‖β_g‖₂.
 

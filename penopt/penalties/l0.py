@@ -4,9 +4,11 @@ import numpy as np
 
 from penopt.base.arrays import Array, Expression, Values
 from penopt.base.errors import InputError
+from penopt.base.registry import PENALTIES
 from penopt.penalties.base import Penalty
 
 
+@PENALTIES.add("l0", "count")
 class L0(Penalty):
     """Ω(β) = the number of non-zero βⱼ. It is not convex; branch and bound solves it exactly.
 

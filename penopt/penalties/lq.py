@@ -5,10 +5,12 @@ import numpy as np
 from penopt.base.arrays import EPS, TINY, Array, Expression, Values, soft_threshold
 from penopt.base.errors import InputError
 from penopt.base.face import Face
+from penopt.base.registry import PENALTIES
 from penopt.base.validation import positive
 from penopt.penalties.base import Penalty, show
 
 
+@PENALTIES.add("lq", "power", lambda p: (1.5,), q="the power of lq")
 class Lq(Penalty):
     """Ω(β) = Σ|βⱼ|^q, the q-th power of the Lq norm.
 

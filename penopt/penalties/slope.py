@@ -7,6 +7,7 @@ import numpy as np
 from penopt.base.arrays import Array, Expression, Values
 from penopt.base.errors import InputError
 from penopt.base.face import Face
+from penopt.base.registry import PENALTIES
 from penopt.base.validation import require_length, weight_vector
 from penopt.penalties.base import Penalty, show
 
@@ -14,6 +15,7 @@ _SHORTEST_SIFTED = 1000
 _MOST_PAIRS = 1_000_000
 
 
+@PENALTIES.add("slope", "sorted_l1", lambda p: (np.linspace(2, 1, p),))
 class Slope(Penalty):
     """SLOPE, Ω(β) = Σ wⱼ|β|₍ⱼ₎, where |β|₍₁₎ ≥ |β|₍₂₎ ≥ … are the sorted magnitudes.
 
@@ -111,6 +113,7 @@ class Slope(Penalty):
         return f"{type(self).__name__}({show(self.weights)})"
 
 
+@PENALTIES.add("linf", "max")
 class LInf(Slope):
     """The maximum norm, Ω(β) = max |βⱼ|."""
 

@@ -10,12 +10,16 @@ import numpy as np
 from penopt.base.arrays import EPS, Array, Matrix, Values, soft_threshold
 from penopt.base.errors import InputError
 from penopt.base.face import Face
+from penopt.base.registry import PENALTIES
 from penopt.base.validation import count, positive
 from penopt.penalties.base import Penalty
 from penopt.penalties.combined import Composed, Sum
 from penopt.penalties.elastic_net import Lasso
 
 
+@PENALTIES.add(
+    "trend-filter", "differences_l1", lambda p: (2,), order="differences of trend-filter"
+)
 class TrendFilter(Composed):
     """Trend filtering, Ω(β) = Σ |differences of β of the given order|.
 
@@ -82,6 +86,9 @@ class TrendFilter(Composed):
         return f"TrendFilter({self.order})"
 
 
+@PENALTIES.add(
+    "fused-lasso", example=lambda p: (2.0,), fusion="weight of the differences in fused-lasso"
+)
 class FusedLasso(Sum):
     """The fused lasso, Ω(β) = Σ|βⱼ| + fusion·Σ|βⱼ₊₁ − βⱼ|.
 
