@@ -1,5 +1,7 @@
 """The design matrix as solvers see it: centred and scaled, dense or sparse."""
 
+import copy
+
 import numpy as np
 
 from penopt.base.arrays import (
@@ -27,7 +29,8 @@ class Design:
 
     ``matrix`` is X / scale less ``removed`` from each column. If ``implicit``, the rest of the
     centring is a projection applied inside each product, so sparse data stays sparse and large
-    data is not copied.
+    data is not copied. For the same reason, the division by any ``divisors`` is still to be
+    applied to ``matrix``, inside each product.
     """
 
     def __init__(
@@ -37,6 +40,7 @@ class Design:
         self.shares = shares
         self.removed = removed
         self.implicit = implicit
+        self.divisors: Array | None = None
         self.n, self.p = matrix.shape
         self.is_sparse = is_sparse(matrix)
         self.entries: int = matrix.size  # how many numbers one product reads
@@ -67,10 +71,18 @@ class Design:
         matrix -= means
         return Design(matrix, self.shares, self.removed + self.matrix[0] + means)
 
-    def copy(self) -> "Design":
-        return Design(self.matrix * 1.0, self.shares, self.removed, self.implicit)
+    def divided(self, divisors: Array) -> "Design":
+        """Return the design with its columns divided, which must not have been done before."""
+        if self.entries <= LARGEST_EXPLICIT:
+            small = Design(self.matrix * 1.0, self.shares, self.removed, self.implicit)
+            return small._divide(divisors)
+        large = copy.copy(self)  # keeps the means, which took a pass over the data
+        large.divisors, large.removed = divisors, self.removed / divisors
+        large.root_mean_squares = large.spreads = self.root_mean_squares / divisors
+        vars(large).pop("offsets", None)
+        return large
 
-    def divide(self, divisors: Array) -> "Design":
+    def _divide(self, divisors: Array) -> "Design":
         """Divide the columns in place, and return the design. It must be a fresh copy."""
         if self.is_sparse:
             self.matrix.data /= np.repeat(divisors, np.diff(self.matrix.indptr))
@@ -90,15 +102,19 @@ class Design:
         """Return the design of some columns."""
         by_rows = not self.is_sparse and self.matrix.flags.c_contiguous
         block = self.matrix.take(index, axis=1) if by_rows else self.matrix[:, index]
-        removed, implicit = pick(self.removed, index), self.implicit and self.is_sparse
-        if self.implicit and not implicit:
-            means = self._row_shares @ block
-            block -= means
-            removed = removed + means
-        return self._part(block, removed, implicit)
+        part = self._part(block, 0.0, self.implicit and self.is_sparse)
+        if self.implicit and not self.is_sparse:
+            part.removed = self._row_shares @ block
+            block -= part.removed
+        if self.divisors is not None:
+            part._divide(self.divisors[index])
+        part.removed = part.removed + pick(self.removed, index)
+        return part
 
     def combined(self, basis: Matrix) -> "Design":
         """Return the design Z·basis, for products only: it does not know its means."""
+        if self.divisors is not None:
+            basis = times(basis, 1 / self.divisors[:, None])
         return Design(self.matrix @ basis, self.shares, implicit=self.implicit)
 
     def joined(self, other: "Design") -> "Design":
@@ -109,6 +125,8 @@ class Design:
 
     def predict(self, coef: Array) -> Array:
         """Return Z·coef, for one vector or for each row of a stack."""
+        if self.divisors is not None:
+            coef = coef / self.divisors
         fitted = self.matrix @ coef if coef.ndim == 1 else coef @ self._transposed
         return fitted - column(fitted @ self._row_shares) if self.implicit else fitted
 
@@ -121,7 +139,10 @@ class Design:
         """Return Zᵀ·vector, for one vector or for each row of a stack."""
         if self.implicit:
             vector = vector - self.shares * column(vector.sum(axis=-1))
-        return (self._transposed @ vector.T).T if self.is_sparse else vector @ self.matrix
+        products = (self._transposed @ vector.T).T if self.is_sparse else vector @ self.matrix
+        if self.divisors is not None:
+            products /= self.divisors
+        return products
 
     def gram(self, weights: Values) -> Array:
         """Return Zᵀ diag(weights) Z."""
@@ -140,11 +161,17 @@ class Design:
         if self.implicit:
             weights = weights + np.zeros(self.n)
             product -= np.outer(self._implicit_means, weights @ right.matrix)
+        if self.divisors is not None:
+            product /= self.divisors[:, None]
+        if self.implicit:
             product -= np.outer(self.correlate(weights), right._implicit_means)
+        if right.divisors is not None:
+            product /= right.divisors
         return product
 
     def kernel(self, weights: Values) -> Array:
         """Return Z diag(weights) Zᵀ, with one row and column per row of Z."""
+        weights = self._divided(weights, 2)
         if isinstance(weights, np.ndarray):
             rooted = times(self.matrix, np.sqrt(weights))
             product = dense(rooted @ rooted.T)
@@ -158,20 +185,22 @@ class Design:
     def explicit(self) -> tuple[Matrix, Array]:
         """Return a matrix M and the means m with Z = M − 1·mᵀ. Only sparse data has m ≠ 0."""
         if self.implicit and self.is_sparse:
-            return self.matrix, self._implicit_means
-        return (self.centred() if self.implicit else self).matrix, np.zeros(self.p)
+            matrix, means = self.matrix, self._divided(self._implicit_means)
+        else:
+            matrix, means = (self.centred() if self.implicit else self).matrix, np.zeros(self.p)
+        return matrix if self.divisors is None else times(matrix, 1 / self.divisors), means
 
     @property
     def means(self) -> Values:
         """The column means of X / scale, by which the intercept of X differs from that of Z."""
-        return self.removed + self._implicit_means if self.implicit else self.removed
+        return self.removed + self._divided(self._implicit_means) if self.implicit else self.removed
 
     @cached
     def offsets(self) -> Values:
         """The rough size of the means that each product cancels."""
         if not self.implicit:
             return 0.0
-        return np.abs(self._implicit_means if self.is_sparse else self.matrix[0])
+        return self._divided(np.abs(self._implicit_means if self.is_sparse else self.matrix[0]))
 
     @cached
     def root_mean_squares(self) -> Array:
@@ -181,7 +210,7 @@ class Design:
 
     def stored_squares(self, weights: Array) -> Array:
         """Return the weighted sum of squares of each column, before any implicit centring."""
-        return root_mean_squares(self.matrix, weights) ** 2
+        return self._divided(root_mean_squares(self.matrix, weights) ** 2, 2)
 
     @cached
     def spreads(self) -> Array:
@@ -211,6 +240,9 @@ class Design:
         suspects, step = np.flatnonzero(4 * least > np.ptp(rows, axis=0)), 1 + self.p // 8
         batches = (suspects[k : k + step] for k in range(0, len(suspects), step))
         return any((least[some] > self.take(some).root_mean_squares).any() for some in batches)
+
+    def _divided(self, per_column: Values, power: int = 1) -> Values:
+        return per_column if self.divisors is None else per_column / self.divisors**power
 
     def _part(self, matrix: Matrix, removed: Values, implicit: bool) -> "Design":
         part = Design(matrix, self.shares, removed, implicit)

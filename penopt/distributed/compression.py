@@ -248,9 +248,9 @@ def _stand_ins(means: Array, root: Array, n: int) -> tuple[Array, Array]:
     _, sizes, right = np.linalg.svd(root / np.where(varying, deviations, 1.0), full_matrices=False)
     kept = sizes > EPS * max(len(means), math.sqrt(n)) * sizes[0]
     root = sizes[kept, None] * right[kept] * deviations
-    # Rows at means ± reach·root, with weights to match. A reach beyond the means keeps their
+    # Rows at means ± distance·root, with weights to match. A distance beyond the means keeps their
     # rounding out of the covariance.
-    reach = max(math.sqrt(2 * len(root)), (np.abs(means[varying]) / deviations[varying]).max())
-    weights = np.full(2 * len(root), 0.5 / reach**2)
-    rows = np.vstack([means, means + reach * root, means - reach * root])
+    distance = max(math.sqrt(2 * len(root)), (np.abs(means[varying]) / deviations[varying]).max())
+    weights = np.full(2 * len(root), 0.5 / distance**2)
+    rows = np.vstack([means, means + distance * root, means - distance * root])
     return rows, np.append(1 - weights.sum(), weights)

@@ -99,8 +99,8 @@ class ActiveSet:
         """Minimize on the signed support, or on a part that keeps its signs; say if on a part."""
         active, result, dropped = signs.nonzero()[0], np.zeros(len(x)), False
         hessian = self.gram.take(active, 0).take(active, 1)
-        point, pull = x[active], (self.l1 * signs)[active]
-        downhill = -lam * pull - gradient[active]
+        point, slopes = x[active], (self.l1 * signs)[active]
+        downhill = -lam * slopes - gradient[active]
         if self.ridged:
             ridge = lam * self.l2[active]
             hessian.flat[:: len(active) + 1] += ridge
@@ -111,13 +111,13 @@ class ActiveSet:
                 self.run.check_time()
                 move = plain = system.solve(downhill)
                 new_lam = lam
-                if self.radius is not None and np.count_nonzero(pull):
-                    drift = system.solve(pull)  # on a face the solution is affine in λ
-                    rise = (pull.dot(point + move) - self.radius) / pull.dot(drift)
+                if self.radius is not None and np.count_nonzero(slopes):
+                    drift = system.solve(slopes)  # on a face the solution is affine in λ
+                    rise = (slopes.dot(point + move) - self.radius) / slopes.dot(drift)
                     new_lam = max(lam + rise, self.least_lam)
                     move = move - (new_lam - lam) * drift
                 target = point + move
-                wrong = (target * pull < 0).nonzero()[0]
+                wrong = (target * slopes < 0).nonzero()[0]
                 if not wrong.size:
                     if system.is_spoilt(plain, downhill):
                         break
@@ -125,18 +125,18 @@ class ActiveSet:
                     return result, new_lam, dropped
                 change = np.zeros(len(point))
                 if careful:
-                    reach = -point[wrong] / move[wrong]
-                    length = reach[reach.argmin()]
+                    crossings = -point[wrong] / move[wrong]
+                    length = crossings[crossings.argmin()]
                     if self.radius is None and length > 0 and wrong.size > 1:
-                        length = _longer_step(hessian, downhill, point, move, wrong, reach)
-                    wrong, change = wrong[reach <= length], length * move
-                change[wrong], pull[wrong], dropped = -point[wrong], 0.0, True
+                        length = _longer_step(hessian, downhill, point, move, wrong, crossings)
+                    wrong, change = wrong[crossings <= length], length * move
+                change[wrong], slopes[wrong], dropped = -point[wrong], 0.0, True
                 point, downhill = point + change, downhill - hessian.dot(change)
                 if not system.hold(wrong):
                     break
             kept = system.free_rows()
             active, hessian = active[kept], hessian.take(kept, 0).take(kept, 1)
-            point, pull, downhill = point[kept], pull[kept], downhill[kept]
+            point, slopes, downhill = point[kept], slopes[kept], downhill[kept]
         return result, lam, dropped
 
     def _objective(self, x: Array, gradient: Array, lam: float) -> float:
@@ -147,13 +147,13 @@ class ActiveSet:
 
 
 def _longer_step(
-    hessian: Array, downhill: Array, point: Array, move: Array, wrong: Array, reach: Array
+    hessian: Array, downhill: Array, point: Array, move: Array, wrong: Array, crossings: Array
 ) -> float:
     """Return a step past the first sign change, with crossers held at 0, while that is better."""
-    order = reach.argsort()
-    best, lowest, count = reach[order[0]], np.inf, 1
+    order = crossings.argsort()
+    best, lowest, count = crossings[order[0]], np.inf, 1
     while count <= len(order):
-        length, crossed = reach[order[count - 1]], wrong[order[:count]]
+        length, crossed = crossings[order[count - 1]], wrong[order[:count]]
         change = length * move
         change[crossed] = -point[crossed]
         value = change.dot(0.5 * hessian.dot(change) - downhill)

@@ -30,10 +30,13 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
         model.gram = boxed.gram
     solid = np.abs(solution.coef) * model.spreads > 16 * EPS * model.scales.response
     solution = solution.changed(coef=(coef := bounds.prox(solution.coef * solid)))
-    pull, (l1, l2) = -model.evaluate(solution).gradient, weights
-    own = np.where(coef == 0, np.clip(pull, -lam * l1, lam * l1), lam * l1 * np.sign(coef))
+    descent, (l1, l2) = -model.evaluate(solution).gradient, weights
+    own = np.where(coef == 0, np.clip(descent, -lam * l1, lam * l1), lam * l1 * np.sign(coef))
     own += lam * l2 * coef
-    solution.multipliers = [own, np.where(np.isinf(bounds.face(coef).curvature), pull - own, 0.0)]
+    solution.multipliers = [
+        own,
+        np.where(np.isinf(bounds.face(coef).curvature), descent - own, 0.0),
+    ]
     return solution
 
 

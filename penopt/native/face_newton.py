@@ -92,13 +92,13 @@ def _within_face(
     A step is left alone if it raises Ω above uᵀz by no more than ``tolerated`` per unit length.
     A ridge term is taken out of all of this.
     """
-    reach, size, slopes = np.abs(move).max(), np.abs(x).max(), face.gradient - face.ridge * x
-    longest = min(size / reach, 1.0) if reach > 0 else 1.0  # a singular system gives a huge step
+    stride, size, slopes = np.abs(move).max(), np.abs(x).max(), face.gradient - face.ridge * x
+    longest = min(size / stride, 1.0) if stride > 0 else 1.0  # a singular system gives a huge step
     for length in _LENGTHS:
         new = x + (length * longest) * move
         height = penalty.value(new) - 0.5 * face.ridge * new.dot(new)
         if height - slopes.dot(new) > length * longest * tolerated:
-            t = 1e4 * length * longest * reach / np.abs(slopes).max()
+            t = 1e4 * length * longest * stride / np.abs(slopes).max()
             new = penalty.prox(new + t * slopes, t) * (1 + t * face.ridge)
         yield new
 

@@ -128,8 +128,8 @@ class _Hinges:
 
     def _multipliers(self, gradient: Array) -> Array:
         """Solve Dᵀu = −gradient, apart from the gradient's polynomial part."""
-        pull = self._flat @ (gradient @ self._flat) - gradient
-        return self._sums(pull[::-1])[::-1][self._order :].copy()
+        descent = self._flat @ (gradient @ self._flat) - gradient
+        return self._sums(descent[::-1])[::-1][self._order :].copy()
 
     def _images(self, knots: Array) -> Array:
         return self._model.design.predict(self._hinges(knots))

@@ -11,23 +11,23 @@ _DEPENDENT = 1e-11  # a column this close to the span of the active ones cannot 
 
 
 def walk(
-    gram: Array, pull: Array, l1: Array, coef: Array, lam: float, targets: Array, run: Run
+    gram: Array, descent: Array, l1: Array, coef: Array, lam: float, targets: Array, run: Run
 ) -> Array:
     """Return the solutions at the decreasing ``targets``, or at as many as can be reached.
 
-    ``coef`` is the solution at ``lam`` and ``pull`` is the negative gradient there. Ties can
+    ``coef`` is the solution at ``lam`` and ``descent`` the negative gradient there. Ties can
     mislead the walk, so its answers need a certificate.
 
-    The state holds the coefficient of each active column and the pull of each other one; both
-    are linear in λ between knots. A knot sweeps one column of the Gram matrix in or out. The
-    swept matrix is kept as G − Σ ±rᵀr, so a knot costs one product with the rows r so far.
+    The state holds the coefficient of each active column and the negative gradient of each other
+    one; both are linear in λ between knots. A knot sweeps one column of the Gram matrix in or out.
+    The swept matrix is kept as G − Σ ±rᵀr, so a knot costs one product with the rows r so far.
     """
     diagonal = gram.diagonal()
     units = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     size, weights = len(gram), l1 * units
     inside = (coef != 0) | ((l1 == 0) & (diagonal > 0))
     active, signs = inside.nonzero()[0], np.sign(coef)
-    state = np.where(inside, coef / units, pull * units)
+    state = np.where(inside, coef / units, descent * units)
     rate = np.zeros(size)
 
     count = len(active)
@@ -41,7 +41,7 @@ def walk(
         np.matmul(inverse, block, out=rows[:count])
         # Both solves use the swept matrix's active columns; the first removes inherited error.
         slopes = (signs * weights)[active]
-        solved = np.array([pull[active] * units[active] - lam * slopes, slopes]) @ inverse.T
+        solved = np.array([descent[active] * units[active] - lam * slopes, slopes]) @ inverse.T
         changes = -(solved @ rows[:count])
         changes[:, active] = solved @ inverse
         state, rate = state + changes[0], changes[1]
@@ -73,7 +73,7 @@ def walk(
         swept = gram[j] * units.item(j) * units
         swept -= (row_signs[:count] * rows[:count, j]).dot(rows[:count])
         weight, own, pivot = weights.item(j), -falls.item(2, j), swept.item(j)
-        if scales.item(j):  # leaving: the state becomes its pull, at the bound of its sign
+        if scales.item(j):  # leaving: the state becomes its negative gradient, at ±λ·l1
             pivot, sign = pivot - 2, signs.item(j)
             if not pivot < 0:
                 break

@@ -69,8 +69,8 @@ class Kinked:
 
         def solve(right: Array) -> Array:
             top, bottom = right[: self.size], right[self.size :]
-            pulls = zip(self._blocks, self._by_block(bottom / theta, 0 * self._bend), strict=True)
-            move = solve_normal(top + sum(block.transposed @ own for block, own in pulls))
+            parts = zip(self._blocks, self._by_block(bottom / theta, 0 * self._bend), strict=True)
+            move = solve_normal(top + sum(block.transposed @ own for block, own in parts))
             return np.concatenate([move, (self._image(move)[self._live] - bottom) / theta])
 
         return solve

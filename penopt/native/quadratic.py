@@ -62,13 +62,13 @@ class Quadratic:
     ) -> tuple["Quadratic", Callable[[Array], float]]:
         """Return the Newton model with the intercept minimized out, and that intercept's step."""
         point, total = model.evaluate(solution), curvature.sum()
-        gradient, means, pull = point.gradient, None, 0.0
+        gradient, means, slope = point.gradient, None, 0.0
         if model.intercept:
-            means, pull = model.design.correlate(curvature) / total, point.theta.sum()
-            gradient = gradient - pull * means
+            means, slope = model.design.correlate(curvature) / total, point.theta.sum()
+            gradient = gradient - slope * means
         newton = cls(model, curvature, size, total, means)
         newton.linear = newton.product(solution.coef) - gradient
-        return newton, lambda move: 0.0 if means is None else -pull / total - means.dot(move)
+        return newton, lambda move: 0.0 if means is None else -slope / total - means.dot(move)
 
     def hold(self) -> Array:
         """Build H as a matrix."""
@@ -139,8 +139,8 @@ class Quadratic:
     def factor_transposed(self, y: Array) -> Array:
         """Return Aᵀy."""
         y = np.sqrt(self._weights) * y
-        pulled = self._design.correlate(y)
-        return pulled if self._means is None else pulled - y.sum() * self._means
+        products = self._design.correlate(y)
+        return products if self._means is None else products - y.sum() * self._means
 
     def kernel(self, jacobian: Jacobian, steps: Values) -> Array:
         """Return A·J·diag(steps)·Aᵀ."""

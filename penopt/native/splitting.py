@@ -241,15 +241,15 @@ class Splitting:
     def _errors(self, x: Array, u: list[Array]) -> tuple[float, float]:
         """Return the relative residual of the terms' conditions, and of all the conditions."""
         sizes, worst = self._sizes_at(x), 0.0
-        reach = sizes[0] / np.sqrt(self.metric[0])
+        unit = sizes[0] / np.sqrt(self.metric[0])
         for block, own in zip(self.blocks, u, strict=True):
             image, root = block.matrix @ x, np.sqrt(block.step)
             nearest, largest = block.nearest(image, own, 1.0), np.abs(own * root).max()
-            worst = max(worst, (np.abs(image - nearest) / root).max() / (reach + largest))
+            worst = max(worst, (np.abs(image - nearest) / root).max() / (unit + largest))
             if block.atom.built_in and worst < 1e-12:  # a large λ magnifies what is left
                 shift = soft_threshold(image - nearest, 8 * EPS * (block.sizes @ np.abs(x)))
                 rise = block.atom.value(nearest + shift) - block.atom.value(nearest)
-                worst = max(worst, 1e-3 * block.strength * abs(rise) / reach**2)
+                worst = max(worst, 1e-3 * block.strength * abs(rise) / unit**2)
             sizes = sizes + largest * np.sqrt(self.metric)
         error = max(worst, np.abs(self._stationarity(x, u) / sizes).max())
         return worst, float(error) if np.isfinite(error) else np.inf

@@ -59,7 +59,7 @@ class Subproblem:
             else:
                 x = face_newton.descend(quadratic, penalty, lam, x, self.run, 3 * burst, enough, 12)
             spent, burst = spent + burst, min(burst + burst // 2, 2000)
-        return self._without_dust(x) if weights is None and penalty.provides("restrict") else x
+        return self._without_rounding(x) if weights is None and penalty.provides("restrict") else x
 
     def minimize_in_ball(
         self, radius: float, x: Array, lam: float, rough: bool
@@ -113,7 +113,7 @@ class Subproblem:
         crowded = support > 0.7 * self.quadratic.rank and not np.all(l2)
         return self.model.suits_gram and (crowded or self.quadratic.merits_factoring(support))
 
-    def _without_dust(self, x: Array) -> Array:
+    def _without_rounding(self, x: Array) -> Array:
         """Zero the blocks that are only rounding, as the one that enters at a knot is."""
         solid = np.abs(x) * self.quadratic.root > 16 * EPS * self.quadratic.size
         if np.count_nonzero(solid) == np.count_nonzero(x):

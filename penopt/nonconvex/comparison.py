@@ -38,8 +38,8 @@ def _row(methods: Methods, form: Form, tol: float, options: Options) -> Row:
         lam = (valid.lo + valid.hi) / 2 if valid.hi < math.inf else 2 * valid.lo
     tikhonov = methods.solve(Form("lam", lam), options)
     first, second = (methods.coordinates.from_data(f.coef, f.intercept) for f in (tikhonov, ivanov))
-    floor, sizes = 1e-2 * model.scales.response, np.abs(second.coef * model.spreads).max()
-    coef = np.abs((first.coef - second.coef) * model.spreads).max() / max(sizes, floor)
+    least_size, sizes = 1e-2 * model.scales.response, np.abs(second.coef * model.spreads).max()
+    coef = np.abs((first.coef - second.coef) * model.spreads).max() / max(sizes, least_size)
     fitted = np.abs(model.evaluate(first).eta - model.evaluate(second).eta).max()
     values = [fit.loss + (lam * fit.r if fit.r else 0.0) for fit in (tikhonov, ivanov)]
     scale = max(values[1], 1e-2 * model.scales.loss)

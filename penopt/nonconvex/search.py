@@ -140,8 +140,8 @@ class Search:
 
     def _prove(self, wanted: Callable[[], Array]) -> None:
         def cutoffs() -> Array:  # a node stands for larger subsets too, and none beats `rest`
-            reach = np.maximum.accumulate(wanted()[::-1])[::-1]
-            return np.where(reach > self.columns.rest, reach, -math.inf)
+            highest_ahead = np.maximum.accumulate(wanted()[::-1])[::-1]
+            return np.where(highest_ahead > self.columns.rest, highest_ahead, -math.inf)
 
         self._seed(cutoffs)
         self._branch(cutoffs, self.best.offer)

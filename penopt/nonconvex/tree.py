@@ -28,7 +28,9 @@ class Nodes(NamedTuple):
     chosen: Array  # (nodes, depth)
     candidates: Array  # (nodes, m)
     matrices: Array  # (nodes, rows, m + 1): the candidates' residuals, then y's
-    floors: Array  # (nodes, m + 1) once ordered: L with the first t candidates; else (nodes, 1)
+    lower_bounds: (
+        Array  # (nodes, m + 1) once ordered: L with the first t candidates; else (nodes, 1)
+    )
 
     def take(self, index: Array | slice) -> "Nodes":
         return Nodes(*(part[index] for part in self))
@@ -63,8 +65,8 @@ class Tree:
     def search(self) -> None:
         columns = self.columns
         if columns.count:
-            chosen, floors = np.empty((1, 0), dtype=int), np.array([[columns.rest]])
-            root = Nodes(chosen, np.arange(columns.count)[None], columns.matrix[None], floors)
+            chosen, lower_bounds = np.empty((1, 0), dtype=int), np.array([[columns.rest]])
+            root = Nodes(chosen, np.arange(columns.count)[None], columns.matrix[None], lower_bounds)
             self._explore([(root, math.inf)])
 
     def _refresh(self) -> None:
@@ -84,8 +86,8 @@ class Tree:
                     full, waiting, unfinished, held = waiting, [], [], 0
                     self._explore(self._children(full))
             except OutOfTime:
-                floors = [each.floors[:, -1].min() for each in unfinished]
-                self.unexplored = min(self.unexplored, later, *floors)
+                lower_bounds = [each.lower_bounds[:, -1].min() for each in unfinished]
+                self.unexplored = min(self.unexplored, later, *lower_bounds)
                 raise
         if waiting:
             self._explore(self._children(waiting))
@@ -97,9 +99,13 @@ class Tree:
         self._add_one(nodes)
         if m < 2:
             return None
-        floor = nodes.floors[:, 0]
-        deep = floor < self.cutoffs[depth + 3] if m > 2 else np.zeros(len(floor), dtype=bool)
-        shallow = floor < self.cutoffs[depth + 2]
+        lower_bound = nodes.lower_bounds[:, 0]
+        deep = (
+            lower_bound < self.cutoffs[depth + 3]
+            if m > 2
+            else np.zeros(len(lower_bound), dtype=bool)
+        )
+        shallow = lower_bound < self.cutoffs[depth + 2]
         if self.columns.least_eigenvalue > 0.25:
             hopeful = self._hopeful_sizes(nodes)
             deep, shallow = deep & hopeful[:, 2:].any(axis=1), shallow & hopeful[:, 1]
@@ -116,20 +122,22 @@ class Tree:
         orthogonal columns: together they gain at most Σ(aⱼᵀy)² over the least eigenvalue."""
         products = (nodes.matrices[..., -1][:, None, :] @ nodes.matrices)[:, 0]
         most = np.cumsum(np.sort(products[:, :-1] ** 2)[:, ::-1], axis=1)
-        bounds = nodes.floors + products[:, -1:] - most / self.columns.least_eigenvalue
+        bounds = nodes.lower_bounds + products[:, -1:] - most / self.columns.least_eigenvalue
         first = nodes.chosen.shape[1] + 1
         return bounds < self.cutoffs[first : first + most.shape[1]]
 
     def _add_one(self, nodes: Nodes) -> None:
         size, y = nodes.chosen.shape[1] + 1, nodes.matrices[..., -1]
         left = np.vecdot(y, y)
-        estimates = (nodes.floors + (1 - 1e-14) * left[:, None] - gains(nodes.matrices)).ravel()
+        estimates = (
+            nodes.lower_bounds + (1 - 1e-14) * left[:, None] - gains(nodes.matrices)
+        ).ravel()
         hopeful = np.flatnonzero(estimates < self.cutoffs[size])
         for flat in hopeful[np.argsort(estimates[hopeful], kind="stable")]:
             if estimates[flat] >= self.cutoffs[size]:
                 break
             k, j = divmod(int(flat), nodes.candidates.shape[1])
-            loss = nodes.floors[k, 0] + loss_with(nodes.matrices[k], j)
+            loss = nodes.lower_bounds[k, 0] + loss_with(nodes.matrices[k], j)
             if loss < self.cutoffs[size]:
                 self._offer((*nodes.chosen[k].tolist(), int(nodes.candidates[k, j])), loss)
                 self._refresh()
@@ -143,7 +151,9 @@ class Tree:
         count, rows, m = *nodes.matrices.shape[:2], nodes.candidates.shape[1]
         A, y = nodes.matrices[..., :-1], nodes.matrices[..., -1]
         left, cutoff = np.vecdot(y, y), self.cutoffs[nodes.chosen.shape[1] + 2]
-        needed = np.maximum((1 - 1e-13) * left + nodes.floors[:, 0] - cutoff, 1e-30 * left + 1e-300)
+        needed = np.maximum(
+            (1 - 1e-13) * left + nodes.lower_bounds[:, 0] - cutoff, 1e-30 * left + 1e-300
+        )
         squares = np.einsum("kij,kij->kj", A, A)
         products = (y[:, None, :] @ A)[:, 0] / np.sqrt(needed)[:, None]
         margins = np.maximum(squares * (1 - 1e-13) - products**2, 1e-30 * squares + 1e-300)
@@ -170,19 +180,19 @@ class Tree:
         depth = parents[0].chosen.shape[1]
         for t in range(max(each.candidates.shape[1] for each in parents), 1, -1):
             parts, later = [], math.inf
-            for chosen, candidates, R, floors in parents:
-                later = min(later, floors[:, min(t - 1, candidates.shape[1])].min())
-                if candidates.shape[1] < t or floors[:, t].min() >= self.cutoffs[depth + 2]:
+            for chosen, candidates, R, lower_bounds in parents:
+                later = min(later, lower_bounds[:, min(t - 1, candidates.shape[1])].min())
+                if candidates.shape[1] < t or lower_bounds[:, t].min() >= self.cutoffs[depth + 2]:
                     continue
-                k = np.flatnonzero(floors[:, t] < self.cutoffs[depth + 2])
+                k = np.flatnonzero(lower_bounds[:, t] < self.cutoffs[depth + 2])
                 rows = min(t, self.columns.matrix.shape[0])
                 block = np.concatenate([R[k, :rows, :t], R[k, :rows, -1:]], axis=2)
-                parts.append((chosen[k], candidates[k, :t], block, floors[k, t : t + 1]))
+                parts.append((chosen[k], candidates[k, :t], block, lower_bounds[k, t : t + 1]))
             if parts:
                 nodes = Nodes(*map(np.concatenate, zip(*parts, strict=True)))
                 for part in _chunks(len(nodes.chosen), nodes.matrices[0].size):
                     if len((children := _after_last(nodes.take(part))).chosen):
-                        yield children, nodes.floors[part.stop :].min(initial=later)
+                        yield children, nodes.lower_bounds[part.stop :].min(initial=later)
 
 
 def _ordered(nodes: Nodes) -> Nodes:
@@ -197,9 +207,9 @@ def _ordered(nodes: Nodes) -> Nodes:
     order = np.argsort(importance, axis=1, kind="stable")
     every, with_y = np.arange(len(order))[:, None], np.insert(order, m, m, axis=1)
     R = np.asarray(np.linalg.qr(matrices[every, :, with_y].mT, mode="r"))
-    floors = np.zeros((len(R), m + 1))
-    floors[:, : R.shape[1]] = np.cumsum(R[:, ::-1, -1] ** 2, axis=1)[:, ::-1]
-    return Nodes(nodes.chosen, nodes.candidates[every, order], R, floors + nodes.floors)
+    lower_bounds = np.zeros((len(R), m + 1))
+    lower_bounds[:, : R.shape[1]] = np.cumsum(R[:, ::-1, -1] ** 2, axis=1)[:, ::-1]
+    return Nodes(nodes.chosen, nodes.candidates[every, order], R, lower_bounds + nodes.lower_bounds)
 
 
 def _after(nodes: Nodes, j: Array) -> Nodes:
@@ -207,7 +217,7 @@ def _after(nodes: Nodes, j: Array) -> Nodes:
     every = np.arange(len(j))
     chosen = np.column_stack([nodes.chosen, nodes.candidates[every, j]])
     matrices = _project_out(nodes.matrices, nodes.matrices[every, :, j])
-    return Nodes(chosen, nodes.candidates, matrices, nodes.floors)
+    return Nodes(chosen, nodes.candidates, matrices, nodes.lower_bounds)
 
 
 def _after_last(nodes: Nodes) -> Nodes:
@@ -218,7 +228,7 @@ def _after_last(nodes: Nodes) -> Nodes:
     chosen = np.column_stack([nodes.chosen, nodes.candidates[:, -1]])
     matrices = _project_out(nodes.matrices, pivots)
     matrices[..., -2] = matrices[..., -1]
-    return Nodes(chosen, nodes.candidates[:, :-1], matrices[..., :-1], nodes.floors)
+    return Nodes(chosen, nodes.candidates[:, :-1], matrices[..., :-1], nodes.lower_bounds)
 
 
 def _project_out(matrices: Array, pivots: Array) -> Array:

@@ -54,8 +54,8 @@ class Lq(Penalty):
         log_k = np.log(np.maximum(step * self.q, TINY)) + (power - 1) * np.log(size)
         log_s = np.minimum(0.0, -log_k / power)
         for _ in range(200):
-            own, pull = np.exp(log_s), np.exp(log_k + power * log_s)
-            change = (own + pull - 1) / (own + power * pull)
+            own, shrinkage = np.exp(log_s), np.exp(log_k + power * log_s)
+            change = (own + shrinkage - 1) / (own + power * shrinkage)
             log_s = log_s - change
             if np.all(change <= 4 * EPS * np.maximum(1 / min(power, 1.0), -log_s)):
                 break
