@@ -93,8 +93,7 @@ class Problem(Immutable, Displayed):
         left_out = (held_at_zero(held, self.data.p),) if held else ()
         self.constraints = read_constraints(constraints, self.data.schema) + left_out
         parts = (self.loss, self.penalty, self.constraints, self.intercept, self.standardize)
-        self._statement = Statement(self.data, *parts)
-        self.coordinates = Coordinates(self._statement)
+        self.coordinates = Coordinates(Statement(self.data, *parts))
         self.model = self.coordinates.model
         self._methods = _methods_for(self.coordinates)
 
@@ -283,7 +282,7 @@ class Problem(Immutable, Displayed):
         intercept = float(finite_vector(np.ravel(intercept), "intercept", 1, "problem")[0])
         methods, kept = self._methods, self.coordinates.narrowed(coef)
         if np.count_nonzero(kept) < np.count_nonzero(coef):  # it uses a column that is left out
-            methods, kept = _methods_for(Coordinates(self._statement, eliminate=False)), coef
+            methods, kept = _methods_for(Coordinates(self.coordinates.whole, eliminate=False)), coef
         return methods.certify(form, kept, intercept, tol)
 
     def to_cvxpy(
@@ -292,10 +291,10 @@ class Problem(Immutable, Displayed):
         """Return the plain CVXPY model of one form, in the data's own units."""
         form = Form.read(lam, r, delta)
         self.data.require_unchanged()
-        return plain.build(self._statement, form)
+        return plain.build(self.coordinates.whole, form)
 
     def __repr__(self) -> str:
-        return describe(*self._statement)
+        return describe(*self.coordinates.whole)
 
 
 def _methods_for(coordinates: Coordinates) -> Methods:

@@ -119,7 +119,10 @@ def test_scikit_learn_logistic_regression(l1_ratio, weights):
     labels = np.where(np.median(Y) < Y, "yes", "no")
     theirs = linear_model.LogisticRegression(
         C=0.5, l1_ratio=l1_ratio, solver="saga", tol=1e-13, max_iter=50_000, random_state=0
-    ).fit(X, labels, weights)
+    )
+    if theirs.get_params().get("penalty") == "l2":  # before scikit-learn 1.8 it hides l1_ratio
+        theirs.set_params(penalty="elasticnet")
+    theirs.fit(X, labels, weights)
     problem = conventions.sklearn_logistic(X, labels, l1_ratio, sample_weight=weights)
     assert_matches(problem.solve(lam=1 / 0.5), theirs.coef_[0], theirs.intercept_[0])
 

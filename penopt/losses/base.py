@@ -14,8 +14,8 @@ from penopt.base.validation import positive
 
 _REQUIRED = ("expr", "value", "gradient", "curvature")
 _OPTIONAL = (
-    "smooth", "strictly_convex", "of_residuals", "robust", "quadratic", "total_weight", "atom", "box",
-    "excess", "kinks", "best_constant", "least_value", "escape_directions", "formula",
+    "smooth", "strictly_convex", "of_residuals", "robust", "quadratic", "total_weight", "atom",
+    "box", "excess", "kinks", "best_constant", "least_value", "escape_directions", "formula",
     "nearly_exact",
 )  # fmt: skip
 

@@ -21,13 +21,13 @@ class Coordinates:
     """Builds the model of some data, and maps its solutions to the data's units and back.
 
     With ``eliminate``, the model and ``statement`` may lack columns that are held at 0; ``kept``
-    then lists the others. `to_data`, `from_data` and ``deviations`` always have all columns.
+    then lists the others. ``whole``, `to_data`, `from_data` and ``deviations`` have all columns.
     """
 
     def __init__(self, whole: Statement, eliminate: bool = True) -> None:
         reduced = eliminated(whole) if eliminate and whole.constraints else None
         self.statement, self.kept = reduced or (whole, None)
-        self.p = whole.data.p
+        self.whole = whole
         data, loss, penalty, constraints, intercept, standardize = self.statement
         X, y = data.X, data.y
         shares: Values = 1 / data.n
@@ -77,7 +77,7 @@ class Coordinates:
         """Put zeros in for the columns that the model lacks."""
         if self.kept is None:
             return coef
-        whole = np.zeros((*coef.shape[:-1], self.p))
+        whole = np.zeros((*coef.shape[:-1], self.whole.data.p))
         whole[..., self.kept] = coef
         return whole
 
