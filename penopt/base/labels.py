@@ -97,5 +97,5 @@ def labelled_matrix(values: Any, name: str) -> tuple[Matrix, Labels]:
 
 def by_column(matrix: Matrix, labels: Labels, X: Named | None, name: str) -> Matrix:
     """Return a matrix with its columns in the order of the coefficients."""
-    order = matching(labels, X and X.names, name, "coefficient")
+    order = matching(labels, None if X is None else X.names, name, "coefficient")
     return matrix if order is None else read_only(matrix[:, order])

@@ -26,6 +26,7 @@ class Coordinates:
 
     def __init__(self, whole: Statement, eliminate: bool = True) -> None:
         reduced = eliminated(whole) if eliminate and whole.constraints else None
+        self.kept: Array | None
         self.statement, self.kept = reduced or (whole, None)
         self.whole = whole
         data, loss, penalty, constraints, intercept, standardize = self.statement

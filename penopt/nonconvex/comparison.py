@@ -8,12 +8,15 @@ import numpy as np
 from penopt.analysis.crosscheck.report import NOT_EQUIVALENT, Report, Row
 from penopt.analysis.methods import Methods, Options
 from penopt.base.arrays import dense
+from penopt.base.tolerances import TIE
 from penopt.model.model import Model
 from penopt.model.records import Form
+from penopt.nonconvex.subsets import DEPENDENT
 from penopt.results.fit import Fit
 
 _MOST_ENUMERATED = 2000
 _LARGEST_ENUMERATED = 200_000  # entries of X
+_LEAST_SCALE = 1e-2  # of the null fit's scales; the plain sums here are no more exact
 
 
 def compare(methods: Methods, forms: list[Form], tol: float, options: Options) -> Report:
@@ -38,11 +41,14 @@ def _row(methods: Methods, form: Form, tol: float, options: Options) -> Row:
         lam = (valid.lo + valid.hi) / 2 if valid.hi < math.inf else 2 * valid.lo
     tikhonov = methods.solve(Form("lam", lam), options)
     first, second = (methods.coordinates.from_data(f.coef, f.intercept) for f in (tikhonov, ivanov))
-    least_size, sizes = 1e-2 * model.scales.response, np.abs(second.coef * model.spreads).max()
+    least_size, sizes = (
+        _LEAST_SCALE * model.scales.response,
+        np.abs(second.coef * model.spreads).max(),
+    )
     coef = np.abs((first.coef - second.coef) * model.spreads).max() / max(sizes, least_size)
     fitted = np.abs(model.evaluate(first).eta - model.evaluate(second).eta).max()
     values = [fit.loss + (lam * fit.r if fit.r else 0.0) for fit in (tikhonov, ivanov)]
-    scale = max(values[1], 1e-2 * model.scales.loss)
+    scale = max(values[1], _LEAST_SCALE * model.scales.loss)
     excess = (values[0] - values[1]) / scale
     off = ["tikhonov"] if excess > tol else ["ivanov"] if excess < -tol else []
     if abs(_enumerated(model, int(np.count_nonzero(ivanov.coef))) - ivanov.loss) > tol * scale:
@@ -60,7 +66,7 @@ def _row(methods: Methods, form: Form, tol: float, options: Options) -> Row:
 
 
 def _why_no_lam(methods: Methods, r: float, ivanov: Fit, options: Options) -> str:
-    if ivanov.r < r * (1 - 1e-12):
+    if ivanov.r < r * (1 - TIE):
         return f"no λ: the penalty moves in steps, and the best subset has r = {ivanov.r:g}"
     below = methods.solve(Form("lam", math.inf), options)
     lam = below.loss / r
@@ -86,4 +92,6 @@ def _enumerated(model: Model, size: int) -> float:
     matrix, means = model.design.explicit()
     A, y = root[:, None] * (dense(matrix) - means) / model.spreads, root * model.y
     blocks = (A[:, list(chosen)] for chosen in itertools.combinations(range(model.p), size))
-    return min(np.sum((y - B @ np.linalg.lstsq(B, y, rcond=1e-11)[0]) ** 2) for B in blocks)
+    return min(
+        np.sum((y - B @ np.linalg.lstsq(B, y, rcond=DEPENDENT / 10)[0]) ** 2) for B in blocks
+    )

@@ -13,12 +13,14 @@ from penopt.analysis.methods import Methods, Options
 from penopt.base.arrays import EPS, Array
 from penopt.base.errors import InfeasibleError, InputError, NotConvergedError
 from penopt.base.run import OutOfTime, Run
+from penopt.base.tolerances import TIE, WORST_GAP
 from penopt.certify.certificate import Certificate
 from penopt.model.coordinates import Coordinates
 from penopt.model.data import Data
 from penopt.model.records import Form, Solution
 from penopt.nonconvex.comparison import compare
-from penopt.nonconvex.search import Search, TooLarge, largest_size
+from penopt.nonconvex.confirmation import Refit, confirmed, lowered, measure, refit
+from penopt.nonconvex.search import Search, TooLarge, Unresolved, largest_size
 from penopt.nonconvex.subsets import Columns
 from penopt.results.assembly import assemble
 from penopt.results.fit import Fit
@@ -26,6 +28,9 @@ from penopt.results.interval import Interval
 from penopt.results.path import Path
 
 _QUICK_FACTORIZATION = 3e9  # n·p·min(n, p)
+_MOST_SHORTENED = 20  # dependent columns among which the smallest exact fit is always sought
+_GRID_DEPTH = 1e-4
+_CHECKED_SIZES = 8
 
 
 class SearchTimedOut(NotConvergedError):
@@ -47,8 +52,8 @@ class SubsetMethods(Methods):
         with self._search(options, [form]) as search:
             solution = self._solution(search, form)
         return self._result(
-            form, solution, lam=lambda: self._least_lam(search, form),
-            unique=lambda: self._unique(search, form),
+            form, solution, lam=lambda: self._least_lam(form, self._size(solution)),
+            unique=lambda: self._unique(search, form, solution),
         )  # fmt: skip
 
     def path(self, forms: Form | None, size: int, options: Options) -> Path:
@@ -56,8 +61,8 @@ class SubsetMethods(Methods):
         with self._search(options, each := forms.each()) as search:
             solutions = [self._solution(search, form) for form in each]
             if forms.kind != "lam":
-                sizes = [search.size(self._counted(form)) for form in each]
-                with suppress(TooLarge, OutOfTime):
+                sizes = list(map(self._size, solutions))
+                with suppress(TooLarge, OutOfTime, Unresolved):
                     search.settle([Form("r", k) for k in range(max(sizes) + 1)])
                     search.settle_above(sorted(set(sizes)))
                     for solution, k in zip(solutions, sizes, strict=True):
@@ -67,7 +72,7 @@ class SubsetMethods(Methods):
     def grid(self, size: int, options: Options) -> Array:
         with self._search(options) as search:
             top = search.multipliers(0).lo / self.factor
-        return np.geomspace(1.0, 1e-4, size) * (top or 1.0)
+        return np.geomspace(1.0, _GRID_DEPTH, size) * (top or 1.0)
 
     def knots(self) -> Any:
         raise InputError("Only the lasso has knots. With L0(), path() lists every best subset.")
@@ -88,7 +93,7 @@ class SubsetMethods(Methods):
     def r_for(self, lam: float) -> Interval:
         if lam == 0:
             return Interval(self.r_max(), math.inf)
-        sides = [Form("lam", lam * (1 + shift)) for shift in (1e-10, -1e-10)]
+        sides = [Form("lam", lam * (1 + shift)) for shift in (10 * TIE, -10 * TIE)]
         with self._search(forms=sides) as search:
             return Interval(*(self.factor * search.size(self._counted(form)) for form in sides))
 
@@ -97,31 +102,25 @@ class SubsetMethods(Methods):
             raise InputError(
                 "L0() is not convex, and proofs need a convex penalty. Drop prove=True."
             )
-        radii = self._radii(min(8, self._columns.rank)).each()
+        radii = self._radii(min(_CHECKED_SIZES, self._columns.rank)).each()
         forms = forms or radii[1:] or radii
         return compare(self, forms, options.tol, Options(time_limit=options.time_limit))
 
     def certify(self, form: Form, coef: Array, intercept: float, tol: float) -> Certificate:
         model, best = self.model, self.solve(form, Options())
-        answer = self.coordinates.from_data(coef, intercept)
-        loss, kkt = self._measure(answer)
-        value, floor = float(model.penalty.value(coef)), 1e-5 * model.scales.loss
-        violation = 0.0 if model.intercept else abs(intercept) / model.scales.response
+        kept = intercept * model.intercept
+        _, loss, kkt = measure(model, self.coordinates.from_data(coef, kept))
+        value, used = float(model.penalty.value(coef)), int(np.count_nonzero(coef))
+        violation = abs(intercept - kept) / model.scales.response
         if form.kind == "delta":
-            gap = (value - best.r) / max(value, self.factor)
-            violation = max(violation, (loss - form.value) / max(form.value, floor))
-        elif form.kind == "lam" and form.value < math.inf:
-            excess = loss - best.loss + form.value * (value - best.r)
-            gap = excess / max(loss + form.value * value, floor)
-        else:
-            gap = (loss - best.loss) / max(loss, floor)
+            violation = max(violation, self._overshoot(form, loss))
+        elif form.kind == "r" or form.value == math.inf:
             allowed = self._counted(form).value if form.kind == "r" else 0.0
-            used = int(np.count_nonzero(coef))
             violation = max(violation, (used - allowed) / max(used, 1))
-        gap = max(gap, 0.0) + best.gap
+        objective = form.objective(loss, value)
+        gap = max(self._gap(form, objective, best.lower_bound), best.gap)
         stationary = kkt <= 0.1 * math.sqrt(tol) or form.kind == "delta"
         ok = gap <= tol + best.gap and stationary and violation <= tol
-        objective = form.objective(loss, value)
         return Certificate(bool(ok), gap, kkt, violation, loss, value, objective, best.lower_bound)
 
     @cached_property
@@ -170,106 +169,105 @@ class SubsetMethods(Methods):
             slow = n * p * min(n, p) > _QUICK_FACTORIZATION and run.time_limit == math.inf
             if slow and largest_size(p) < self._counted(form).value < min(n, p):
                 raise TooLarge(p)
-        elif form.kind == "delta":
-            self._require_loss(form, self._columns.rest)
-
-    def _require_loss(self, form: Form, least: float) -> None:
-        if form.value < least - 2 * self._columns.rounding(least):
+        elif form.kind == "delta" and form.value < self._lowered(least := self._columns.rest):
             raise InfeasibleError(f"No subset reaches {form}: the least loss is {least:.10g}.")
+
+    def _lowered(self, objective: float) -> float:
+        """Turn a bound from the search's arithmetic into one that holds for every subset."""
+        columns = self._columns
+        resolved = columns.unresolved_size == math.inf
+        return lowered(objective, columns.uncertainties(columns.rank)[-1]) if resolved else 0.0
 
     def _shorten(self, search: Search) -> None:
         """Of the subsets that attain the least loss find the smallest, where that is cheap."""
         columns = self._columns
-        attained = search.losses[-1] <= columns.rest + columns.rounding(columns.rest)
-        if attained and (columns.rank == columns.count or columns.count <= 20):
+        cheap = columns.rank == columns.count or columns.count <= _MOST_SHORTENED
+        if cheap and columns.is_least(search.losses[-1]):
             search.settle([Form("lam", 0.0)])
 
-    def _solution(self, search: Search, form: Form, finished: bool = True) -> Solution:
-        """Refit the form's subset, and hold the search's loss against one from the data."""
-        model, columns, counted = self.model, self._columns, self._counted(form)
-        size = search.size(counted)
-        coef = columns.coef(search.best.supports[size], model.p)
-        solution = Solution(coef, lam=math.nan, route="branch and bound")
-        loss, kkt = self._measure(solution)
-        claimed, floor = search.losses[size], 1e-5 * model.scales.loss
-        if finished and form.kind == "delta":
-            self._require_loss(form, claimed)
-        spent = counted.value * size if counted.kind == "lam" and size else 0.0
-        gap = (abs(loss - claimed) + columns.rounding(claimed)) / max(loss + spent, floor)
-        # Coefficients that cancel leave the residuals less exact than any tolerance.
-        blur = columns.error * np.abs(coef[columns.kept] * columns.lengths).sum() * math.sqrt(loss)
-        ok = finished and gap <= max(search.run.tol, 1e-10) + blur / max(loss + spent, floor)
-        value = self.factor * size
-        objective = form.objective(loss, value)
-        bound = objective - gap * max(loss + spent, floor) * (form.kind != "delta")
-        solution.certificate = Certificate(ok, gap, kkt, 0.0, loss, value, objective, bound)
-        if finished and not ok:
+    def _solution(self, search: Search, form: Form) -> Solution:
+        found, bound = confirmed(self.model, search, self._counted(form))
+        solution = self._certified(
+            form, found, bound * self.factor if form.kind == "delta" else bound
+        )
+        proof = solution.certificate
+        if proof.gap > max(search.run.tol, WORST_GAP) or proof.infeasibility > search.run.tol:
             raise NotConvergedError(
-                f"The best subset at {form} is too ill-conditioned to confirm (relative gap "
-                f"{gap:.1e}). Drop nearly dependent columns; the error's .fit is that subset.",
+                f"The best subset at {form} is too ill-conditioned to confirm ({proof.measures}). "
+                "Drop nearly dependent columns; the error's .fit is that subset.",
                 self._result(form, solution, lam=math.nan, unique=None, is_global=False),
             )
         return solution
 
-    def _measure(self, solution: Solution) -> tuple[float, float]:
-        """Return the loss, and the largest relative gradient on the support."""
-        model = self.model
-        point = model.evaluate(solution)
-        slopes = np.abs(point.gradient / model.spreads)[solution.coef != 0]
-        largest = slopes.max(initial=abs(point.theta.sum()) * model.intercept)
-        return float(point.loss), float(largest / model.scales.gradient)
+    def _certified(self, form: Form, found: Refit, bound: float) -> Solution:
+        value = self.factor * len(found.support)
+        objective, violation = form.objective(found.loss, value), 0.0
+        if form.kind == "delta":
+            violation = self._overshoot(form, found.loss)
+        else:  # the sum with λ·Ω has been rounded
+            bound *= 1 - 4 * EPS
+        bound = float(min(bound, objective))
+        gap = self._gap(form, objective, bound) + (form.kind != "delta") * self._columns.error
+        found.solution.certificate = Certificate(
+            True, gap, found.kkt, violation, found.loss, value, objective, bound
+        )
+        return found.solution
+
+    def _gap(self, form: Form, objective: float, bound: float) -> float:
+        least = self.factor if form.kind == "delta" else self.model.nearly_exact_loss
+        return (objective - bound) / max(objective, least)
+
+    def _overshoot(self, form: Form, loss: float) -> float:
+        """Return by what share a loss passes δ, beyond what counts as an exact fit."""
+        excess = max(loss - form.value - self._columns.rounding(0.0), 0.0)
+        return float(excess / max(form.value, self.model.nearly_exact_loss))
+
+    def _size(self, solution: Solution) -> int:
+        return round(solution.certificate.r / self.factor)
 
     def _timed_out(self, search: Search, forms: list[Form]) -> NotConvergedError:
         message = f"The search did not finish within time_limit = {search.run.time_limit:g} s."
         if len(forms) != 1:
             return NotConvergedError(f"{message} Allow more time, or ask for smaller subsets.")
-        form, solution = forms[0], self._solution(search, forms[0], finished=False)
-        proof, unexplored = solution.certificate, search.unexplored
-        value, bound = proof.loss, unexplored
+        form, columns = forms[0], self._columns
+        size = search.size(self._counted(form))
+        price = form.value * self.factor if form.kind == "lam" and form.value < math.inf else 0.0
+        bound = self._lowered(min(search.unexplored + price, search.losses[size] + price * size))
         if form.kind == "delta":
-            value, bound = proof.r, self.factor * (self._columns.total > form.value)
-        elif form.kind == "lam" and form.value < math.inf:
-            value, bound = value + form.value * proof.r, bound + form.value * self.factor
-        bound = float(min(bound, value))
-        solution.certificate = Certificate(
-            False,
-            1 - bound / value if value else 0.0,
-            proof.kkt,
-            0.0,
-            proof.loss,
-            proof.r,
-            value,
-            bound,
-        )
+            bound = self.factor * (self._lowered(columns.total) > form.value)
+        found = refit(self.model, columns, search.best.supports[size])
+        proof = (solution := self._certified(form, found, bound)).certificate
         return SearchTimedOut(
-            f"{message} The best objective found is {value:.8g}, and none is below {bound:.8g}. "
-            "Allow more time, or use the error's .fit and .lower_bound.",
+            f"{message} The best objective found is {proof.objective:.8g}, and none is below "
+            f"{proof.lower_bound:.8g}. Allow more time, or use the error's .fit and .lower_bound.",
             self._result(form, solution, lam=math.nan, unique=None, is_global=False),
-            bound,
+            proof.lower_bound,
         )
 
     def _multipliers(self, search: Search, r: float) -> Interval:
         size = search.size(self._counted(Form("r", r)))
         if r > self.factor * size * (1 + 4 * EPS):  # a slack bound has no multiplier but 0
-            least = self._columns.rest
-            attained = search.losses[size] <= least + self._columns.rounding(least)
+            attained = self._columns.is_least(search.losses[size])
             return Interval(0.0, 0.0) if attained else Interval.nothing()
         return Interval(*(end / self.factor for end in search.multipliers(size)))
 
     def _lower_end(self, interval: Interval) -> float:
         return math.nan if interval.empty else interval.lo / self.factor
 
-    def _least_lam(self, solved: Search, form: Form) -> float:
+    def _least_lam(self, form: Form, size: int) -> float:
         try:
             with self._search() as search:
-                return self._lower_end(search.multipliers(solved.size(self._counted(form))))
-        except TooLarge:
+                return self._lower_end(search.multipliers(size))
+        except (TooLarge, Unresolved):
             return form.value if form.kind == "lam" else math.nan
 
-    def _unique(self, solved: Search, form: Form) -> bool | None:
+    def _unique(self, solved: Search, form: Form, solution: Solution) -> bool | None:
         columns, counted = self._columns, self._counted(form)
         size = solved.size(counted)
         support, loss = list(solved.best.supports[size]), solved.losses[size]
+        replaced = set(np.flatnonzero(solution.coef)) != set(columns.kept[support])
+        if replaced or columns.unresolved_size < math.inf:
+            return None
         if columns.repeated[support].any():
             return False
         if form.kind == "delta" and size and loss < form.value - columns.rounding(loss):

@@ -23,6 +23,11 @@ _STARTS = (0.9, 0.5, 0.2, 0.05, 0.01, 1e-3)  # lasso solutions, at these shares 
 _ROUTE = "multi-stage convex relaxation"
 _MOST_STAGES = 20_000
 _ROUGH = 1e-3  # the accuracy at which the starts are compared
+_FINEST = 1e-12  # the relative change at which stages end, however small tol is
+_ROUNDING = 1e-13  # a KKT residual that no further stage can lower
+_KEPT_FACES = 20
+_LEAST_EIGENVALUE = 1e-5  # share of the largest; below it the closed form lacks the digits
+_LEAST_REMAINDER = 1e-3  # of an unpenalized coefficient; a smaller difference has lost its digits
 
 
 class Relaxation:
@@ -46,7 +51,7 @@ class Relaxation:
             return self._descend(form, self._null, _ROUGH)
         found = [self._descend(form, start, _ROUGH) for start in self._starts(form)]
         best = min(found, key=lambda each: each.certificate.objective)
-        return self._descend(form, best, max(self.run.tol, 1e-12))
+        return self._descend(form, best, max(self.run.tol, _FINEST))
 
     @cached_property
     def _null(self) -> Solution:
@@ -99,7 +104,8 @@ class Relaxation:
             offset = (1 - self.q) * self.model.penalty.value(coef)
             form = Form("r", max(form.value - offset, 0.0))
         if (key := support.tobytes()) not in self._faces:
-            self._faces = dict([*self._faces.items()][-20:]) | {key: _Face(self.model, support)}
+            self._faces = dict([*self._faces.items()][-_KEPT_FACES:])
+            self._faces[key] = _Face(self.model, support)
         face = self._faces[key]
         part = face.solve(form, weights, coef) if self.name == "auto" else None
         if part is None:
@@ -112,7 +118,7 @@ class Relaxation:
     def _is_rounding(self, solution: Solution, support: Array, before: Array) -> bool:
         """Tell whether the coefficients moved too little for a further stage to notice."""
         return bool(
-            solution.coef[support].all() and self._residual(solution, support, before) < 1e-13
+            solution.coef[support].all() and self._residual(solution, support, before) < _ROUNDING
         )
 
     def _residual(self, solution: Solution, support: Array, before: Array) -> float:
@@ -170,7 +176,7 @@ class _Face:
         if model.loss.quadratic and len(support) < model.n:
             sizes = np.outer(self.model.spreads, self.model.spreads)
             squares, vectors = np.linalg.eigh(self.model.gram / sizes)
-            if squares[0] > 1e-5 * squares[-1]:
+            if squares[0] > _LEAST_EIGENVALUE * squares[-1]:
                 self._inverse = (vectors / squares) @ vectors.T / sizes
                 self._free = self._inverse @ self.model.design.correlate(model.weights * model.y)
 
@@ -182,6 +188,5 @@ class _Face:
         if form.kind == "r":
             lam = max((slopes @ self._free - form.value) / (slopes @ direction), 0.0)
         moved = self._free - lam * direction
-        # Far below the unpenalized values, the difference would have lost its digits.
-        keeps = moved * np.sign(coef) > 1e-3 * np.abs(self._free)
+        keeps = moved * np.sign(coef) > _LEAST_REMAINDER * np.abs(self._free)
         return Solution(moved, 0.0, lam) if keeps.all() else None

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from penopt.base.arrays import Array
-from penopt.base.errors import InputError
+from penopt.base.errors import InputError, NotConvergedError
 from penopt.base.run import OutOfTime, Run
 from penopt.model.records import Form
 from penopt.nonconvex.subsets import Columns, Incumbents, Support
@@ -31,6 +31,17 @@ class TooLarge(InputError):
             f"subsets, which covers r ≤ {largest_size(p)} columns. Ask solve() or path() for "
             "such an r; or pass time_limit, and take the best fit found from the "
             "NotConvergedError; or use Lq(0.5) or Lasso()."
+        )
+
+
+class Unresolved(NotConvergedError):
+    """The answer depends on subsets whose losses the search cannot compute."""
+
+    def __init__(self, size: float) -> None:
+        super().__init__(
+            f"Some columns are nearly, but not exactly, dependent, so subsets of {size:g} or more "
+            "cannot be compared in float64. Drop such columns (penopt.collinearity finds them), "
+            f"centre a variable before taking its powers, or ask for at most {size - 1:g} columns."
         )
 
 
@@ -61,6 +72,22 @@ class Search:
     def settle(self, forms: list[Form]) -> None:
         """Find the best subset for each form."""
         self._prove(lambda: np.max([self.cutoffs(form) for form in forms], axis=0))
+        if (unresolved := self.columns.unresolved_size) < math.inf:
+            for form in forms:
+                size = self.size(form)
+                if self.thresholds(form, size, self.losses[size], np.array(unresolved)) > 0:
+                    raise Unresolved(unresolved)
+
+    @staticmethod
+    def thresholds(form: Form, size: int, loss: float, sizes: Array) -> Array:
+        """Return the losses at which subsets of some sizes would tie with a form's solution."""
+        if form.kind == "r":
+            return np.where(sizes <= form.value, loss, -math.inf)
+        if form.kind == "delta":
+            return np.where(sizes < size, form.value, -math.inf)
+        if form.value == math.inf:
+            return np.full(sizes.shape, -math.inf)
+        return loss + form.value * (size - sizes)
 
     def size(self, form: Form) -> int:
         """Return the size of the solution; the least one if there are several."""
@@ -76,13 +103,11 @@ class Search:
         """Return for each size the loss below which a subset would replace the solution."""
         size, rounding = self.size(form), self.columns.rounding
         loss = self.losses[size]
-        if form.kind == "r":
-            return np.where(self.sizes <= form.value, loss - rounding(loss), -math.inf)
-        if form.value == math.inf:
-            return np.full(len(self.sizes), -math.inf)
-        if form.kind == "lam":
-            smaller = loss + form.value * (size - self.sizes)
+        if form.kind != "delta":
+            smaller = self.thresholds(form, size, loss, self.sizes)
             others = smaller - rounding(smaller)
+            if form.kind == "r":
+                return others
         else:
             smaller = np.full(len(self.sizes), max(form.value, self.columns.rest))
             if loss > smaller[0] + rounding(smaller[0]):  # nothing feasible yet
@@ -98,6 +123,8 @@ class Search:
 
     def settle_above(self, sizes: list[int]) -> None:
         """Find the larger subsets that set the least multiplier of some settled sizes."""
+        if self.columns.unresolved_size < math.inf:
+            raise Unresolved(self.columns.unresolved_size)
 
         def cutoffs() -> Array:
             lines = [
@@ -121,22 +148,25 @@ class Search:
 
     def has_rival(self, form: Form) -> bool:
         """Tell whether another subset solves a settled Tikhonov or Ivanov problem too."""
-        size, rivals = self.size(form), []
-        own = set(self.best.supports[size])
-        ties = np.where(self.sizes <= size, self.losses[size], -math.inf)
-        if form.kind == "lam":
-            ties = self.losses[size] + form.value * (size - self.sizes)
-        ties = ties + self.columns.rounding(ties)
+        size = self.size(form)
+        ties = self.thresholds(form, size, self.losses[size], self.sizes)
+        return bool(self.rivals(ties + self.columns.rounding(ties), self.best.supports[size], 1))
+
+    def rivals(self, cutoffs: Array, own: Support, most: int) -> list[Support]:
+        """Return other subsets with a loss under their size's cutoff, and stop at ``most``."""
+        found: dict[Support, None] = {}
+        cutoffs, own = cutoffs.copy(), tuple(sorted(own))
 
         def offer(support: Support, loss: float) -> None:
-            if set(support) != own:
-                rivals.append(support)
-                ties[:] = -math.inf
+            if (support := tuple(sorted(support))) != own:
+                found[support] = None
+            if len(found) >= most:
+                cutoffs[:] = -math.inf
 
-        if size and self.columns.total < ties[0]:
-            return True
-        self._branch(lambda: ties, offer)
-        return bool(rivals)
+        if self.columns.total < cutoffs[0]:
+            offer((), self.columns.total)
+        self._branch(lambda: cutoffs, offer)
+        return list(found)
 
     def _prove(self, wanted: Callable[[], Array]) -> None:
         def cutoffs() -> Array:  # a node stands for larger subsets too, and none beats `rest`
