@@ -16,10 +16,9 @@ from penopt.base.tolerances import WORST_GAP, sum_rounding
 from penopt.certify.primal import Exact
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
-from penopt.nonconvex.search import Search, TooLarge
+from penopt.nonconvex.search import MOST_RIVALS, Search, TooLarge, widened
 from penopt.nonconvex.subsets import Columns, Support
 
-_MOST_RIVALS = 64  # with more, the uncertainty itself goes into the gap
 _REFINEMENTS = 3
 
 
@@ -115,9 +114,9 @@ def _rivals(
     model: Model, search: Search, limits: Array, uncertainty: float, own: Refit
 ) -> list[Refit] | None:
     """Refit each other subset whose true loss may be under its size's limit; None if too many."""
-    cutoffs = np.where(limits >= 0, (np.sqrt(np.maximum(limits, 0)) + uncertainty) ** 2, -math.inf)
+    cutoffs = widened(limits, uncertainty)
     with suppress(TooLarge, OutOfTime):
-        if len(found := search.rivals(cutoffs, own.support, _MOST_RIVALS)) < _MOST_RIVALS:
+        if len(found := search.rivals(cutoffs, own.support, MOST_RIVALS)) < MOST_RIVALS:
             columns = search.columns  # a dependent subset fits no better than a part of it
             return [refit(model, columns, s) for s in found if not columns.is_dependent(s)]
     return None

@@ -19,6 +19,7 @@ from penopt.nonconvex.tree import Offer, Tree
 from penopt.results.interval import Interval
 
 MOST_SUBSETS = 10**10
+MOST_RIVALS = 64  # that are worth refitting; with more, the uncertainty itself goes into the gap
 _ATTEMPT = 8e7  # units of work, about a second's worth, given to a search with more subsets
 
 
@@ -45,6 +46,11 @@ class Unresolved(NotConvergedError):
         )
 
 
+def widened(losses: Array, uncertainty: float) -> Array:
+    """Return the most that the search can compute for each loss; −∞ for a negative one."""
+    return np.where(losses >= 0, (np.sqrt(np.maximum(losses, 0)) + uncertainty) ** 2, -math.inf)
+
+
 def largest_size(p: int) -> int:
     """Return the largest k for which the subsets of at most k columns are within the limit."""
     total = 0
@@ -62,6 +68,9 @@ class Search:
         self.losses, self.sizes = self.best.loss, np.arange(columns.rank + 1)
         self.unexplored = columns.rest  # after a time-out, no unseen subset has a lower loss
         self._allowance = math.inf
+        # Every subset with a loss under its size's cutoff, from the latest search.
+        self._close: dict[Support, float] = {}
+        self._close_cutoffs = np.full(len(self.sizes), -math.inf)
 
     def restarted(self) -> "Search":
         """Return a search with the same subsets, and no deadline."""
@@ -165,7 +174,12 @@ class Search:
 
         if self.columns.total < cutoffs[0]:
             offer((), self.columns.total)
-        self._branch(lambda: cutoffs, offer)
+        if np.all(cutoffs <= self._close_cutoffs):
+            for support, loss in self._close.items():
+                if loss < cutoffs[len(support)]:
+                    offer(support, loss)
+        else:
+            self._branch(lambda: cutoffs, offer)
         return list(found)
 
     def _prove(self, wanted: Callable[[], Array]) -> None:
@@ -174,7 +188,27 @@ class Search:
             return np.where(highest_ahead > self.columns.rest, highest_ahead, -math.inf)
 
         self._seed(cutoffs)
-        self._branch(cutoffs, self.best.offer)
+        if self.columns.least_eigenvalue:
+            self._branch(cutoffs, self.best.offer)
+        else:
+            self._branch_widely(cutoffs)
+
+    def _branch_widely(self, cutoffs: Callable[[], Array]) -> None:
+        """Keep the near misses too. With dependent columns `rivals` would search again for them."""
+        margin = 2 * self.columns.uncertainties(self._deepest(cutoffs()))[0]
+        close: dict[Support, float] = {}
+
+        def offer(support: Support, loss: float) -> None:
+            nonlocal close, margin
+            self.best.offer(support, loss)
+            if margin:
+                limits, close[tuple(sorted(support))] = widened(cutoffs(), margin), loss
+                close = {each: own for each, own in close.items() if own < limits[len(each)]}
+                margin *= len(close) <= MOST_RIVALS
+
+        self._branch(lambda: widened(cutoffs(), margin) if margin else cutoffs(), offer)
+        if margin:
+            self._close, self._close_cutoffs = close, widened(cutoffs(), margin)
 
     def _seed(self, cutoffs: Callable[[], Array]) -> None:
         """Find good subsets quickly, so that the bounds prune from the start."""
