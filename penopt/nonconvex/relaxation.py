@@ -20,8 +20,14 @@ from penopt.penalties import Lasso
 from penopt.solving import Solver
 
 _STARTS = (0.9, 0.5, 0.2, 0.05, 0.01, 1e-3)  # lasso solutions, at these shares of its lam_max
+_ROUTE = "multi-stage convex relaxation"
 _MOST_STAGES = 20_000
 _ROUGH = 1e-3  # the accuracy at which the starts are compared
+_FINEST = 1e-12  # the relative change at which stages end, however small tol is
+_ROUNDING = 1e-13  # a KKT residual that no further stage can lower
+_KEPT_FACES = 20
+_LEAST_EIGENVALUE = 1e-5  # share of the largest; below it the closed form lacks the digits
+_LEAST_REMAINDER = 1e-3  # of an unpenalized coefficient; a smaller difference has lost its digits
 
 
 class Relaxation:
@@ -38,14 +44,14 @@ class Relaxation:
         if form.kind == "r" and form.value < 0:
             raise InfeasibleError(f"No coefficients have {form}: the penalty is at least 0.")
         if form in (Form("lam", 0.0), Form("r", math.inf)):
-            return self._labelled(self._lasso.solve(Form("lam", 0.0)), 0.0)
+            return self._labelled(form, self._lasso.solve(Form("lam", 0.0)), 0.0)
         if form in (Form("lam", math.inf), Form("r", 0.0)) or (
             form.kind == "delta" and self._null.certificate.loss <= form.value
         ):
             return self._descend(form, self._null, _ROUGH)
         found = [self._descend(form, start, _ROUGH) for start in self._starts(form)]
-        best = min(found, key=lambda each: self._objective(form, each))
-        return self._descend(form, best, max(self.run.tol, 1e-12))
+        best = min(found, key=lambda each: each.certificate.objective)
+        return self._descend(form, best, max(self.run.tol, _FINEST))
 
     @cached_property
     def _null(self) -> Solution:
@@ -78,14 +84,16 @@ class Relaxation:
             support = np.flatnonzero(solution.coef)
             if not support.size:  # 0 is a local minimum at every λ > 0
                 lam = form.value if form.kind == "lam" else math.nan
-                return self._labelled(Solution(0 * solution.coef, self._null.intercept, lam), 0.0)
+                return self._labelled(
+                    form, Solution(0 * solution.coef, self._null.intercept, lam), 0.0
+                )
             before = solution.coef[support]
             solution = self._stage(form, support, before, solution.intercept)
             change = np.abs(solution.coef[support] / before - 1).max()
             if change <= accuracy or self._is_rounding(solution, support, before):
                 if form.kind == "lam" and self._drop_a_column(form.value, solution):
                     continue
-                return self._labelled(solution, self._residual(solution, support, before))
+                return self._labelled(form, solution, self._residual(solution, support, before))
         raise NotConvergedError(
             f"The relaxation at {form} did not settle in {_MOST_STAGES} stages. Raise tol."
         )
@@ -96,7 +104,8 @@ class Relaxation:
             offset = (1 - self.q) * self.model.penalty.value(coef)
             form = Form("r", max(form.value - offset, 0.0))
         if (key := support.tobytes()) not in self._faces:
-            self._faces = dict([*self._faces.items()][-20:]) | {key: _Face(self.model, support)}
+            self._faces = dict([*self._faces.items()][-_KEPT_FACES:])
+            self._faces[key] = _Face(self.model, support)
         face = self._faces[key]
         part = face.solve(form, weights, coef) if self.name == "auto" else None
         if part is None:
@@ -109,7 +118,7 @@ class Relaxation:
     def _is_rounding(self, solution: Solution, support: Array, before: Array) -> bool:
         """Tell whether the coefficients moved too little for a further stage to notice."""
         return bool(
-            solution.coef[support].all() and self._residual(solution, support, before) < 1e-13
+            solution.coef[support].all() and self._residual(solution, support, before) < _ROUNDING
         )
 
     def _residual(self, solution: Solution, support: Array, before: Array) -> float:
@@ -141,18 +150,20 @@ class Relaxation:
     def _value(self, solution: Solution) -> float:
         return float(self.model.penalty.value(solution.coef))
 
-    def _objective(self, form: Form, solution: Solution) -> float:
-        loss, value = solution.certificate.loss, solution.certificate.r
-        return {"lam": loss + form.value * value, "r": loss, "delta": value}[form.kind]
-
-    def _labelled(self, solution: Solution, kkt: float) -> Solution:
-        local = Solution(solution.coef, solution.intercept, solution.lam)
-        loss = float(self.model.evaluate(local).loss)
-        value = self._value(local)
+    def _labelled(self, form: Form, solution: Solution, kkt: float) -> Solution:
+        local = Solution(solution.coef, solution.intercept, solution.lam, route=_ROUTE)
+        loss, value = float(self.model.evaluate(local).loss), self._value(local)
         local.certificate = Certificate(
-            True, math.nan, kkt, 0.0, loss, value, guarantee="stationary"
+            True,
+            math.nan,
+            kkt,
+            0.0,
+            loss,
+            value,
+            form.objective(loss, value),
+            -math.inf,
+            "stationary",
         )
-        local.route = "multi-stage convex relaxation"
         return local
 
 
@@ -165,7 +176,7 @@ class _Face:
         if model.loss.quadratic and len(support) < model.n:
             sizes = np.outer(self.model.spreads, self.model.spreads)
             squares, vectors = np.linalg.eigh(self.model.gram / sizes)
-            if squares[0] > 1e-5 * squares[-1]:
+            if squares[0] > _LEAST_EIGENVALUE * squares[-1]:
                 self._inverse = (vectors / squares) @ vectors.T / sizes
                 self._free = self._inverse @ self.model.design.correlate(model.weights * model.y)
 
@@ -177,6 +188,5 @@ class _Face:
         if form.kind == "r":
             lam = max((slopes @ self._free - form.value) / (slopes @ direction), 0.0)
         moved = self._free - lam * direction
-        # Far below the unpenalized values, the difference would have lost its digits.
-        keeps = moved * np.sign(coef) > 1e-3 * np.abs(self._free)
+        keeps = moved * np.sign(coef) > _LEAST_REMAINDER * np.abs(self._free)
         return Solution(moved, 0.0, lam) if keeps.all() else None

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from penopt.base.arrays import Array
-from penopt.base.errors import InputError
+from penopt.base.errors import InputError, NotConvergedError
 from penopt.base.run import OutOfTime, Run
 from penopt.model.records import Form
 from penopt.nonconvex.subsets import Columns, Incumbents, Support
@@ -19,6 +19,7 @@ from penopt.nonconvex.tree import Offer, Tree
 from penopt.results.interval import Interval
 
 MOST_SUBSETS = 10**10
+MOST_RIVALS = 64  # that are worth refitting; with more, the uncertainty itself goes into the gap
 _ATTEMPT = 8e7  # units of work, about a second's worth, given to a search with more subsets
 
 
@@ -32,6 +33,22 @@ class TooLarge(InputError):
             "such an r; or pass time_limit, and take the best fit found from the "
             "NotConvergedError; or use Lq(0.5) or Lasso()."
         )
+
+
+class Unresolved(NotConvergedError):
+    """The answer depends on subsets whose losses the search cannot compute."""
+
+    def __init__(self, size: float) -> None:
+        super().__init__(
+            f"Some columns are nearly, but not exactly, dependent, so subsets of {size:g} or more "
+            "cannot be compared in float64. Drop such columns (penopt.collinearity finds them), "
+            f"centre a variable before taking its powers, or ask for at most {size - 1:g} columns."
+        )
+
+
+def widened(losses: Array, uncertainty: float) -> Array:
+    """Return the most that the search can compute for each loss; −∞ for a negative one."""
+    return np.where(losses >= 0, (np.sqrt(np.maximum(losses, 0)) + uncertainty) ** 2, -math.inf)
 
 
 def largest_size(p: int) -> int:
@@ -51,6 +68,9 @@ class Search:
         self.losses, self.sizes = self.best.loss, np.arange(columns.rank + 1)
         self.unexplored = columns.rest  # after a time-out, no unseen subset has a lower loss
         self._allowance = math.inf
+        # Every subset with a loss under its size's cutoff, from the latest search.
+        self._close: dict[Support, float] = {}
+        self._close_cutoffs = np.full(len(self.sizes), -math.inf)
 
     def restarted(self) -> "Search":
         """Return a search with the same subsets, and no deadline."""
@@ -61,6 +81,22 @@ class Search:
     def settle(self, forms: list[Form]) -> None:
         """Find the best subset for each form."""
         self._prove(lambda: np.max([self.cutoffs(form) for form in forms], axis=0))
+        if (unresolved := self.columns.unresolved_size) < math.inf:
+            for form in forms:
+                size = self.size(form)
+                if self.thresholds(form, size, self.losses[size], np.array(unresolved)) > 0:
+                    raise Unresolved(unresolved)
+
+    @staticmethod
+    def thresholds(form: Form, size: int, loss: float, sizes: Array) -> Array:
+        """Return the losses at which subsets of some sizes would tie with a form's solution."""
+        if form.kind == "r":
+            return np.where(sizes <= form.value, loss, -math.inf)
+        if form.kind == "delta":
+            return np.where(sizes < size, form.value, -math.inf)
+        if form.value == math.inf:
+            return np.full(sizes.shape, -math.inf)
+        return loss + form.value * (size - sizes)
 
     def size(self, form: Form) -> int:
         """Return the size of the solution; the least one if there are several."""
@@ -76,13 +112,11 @@ class Search:
         """Return for each size the loss below which a subset would replace the solution."""
         size, rounding = self.size(form), self.columns.rounding
         loss = self.losses[size]
-        if form.kind == "r":
-            return np.where(self.sizes <= form.value, loss - rounding(loss), -math.inf)
-        if form.value == math.inf:
-            return np.full(len(self.sizes), -math.inf)
-        if form.kind == "lam":
-            smaller = loss + form.value * (size - self.sizes)
+        if form.kind != "delta":
+            smaller = self.thresholds(form, size, loss, self.sizes)
             others = smaller - rounding(smaller)
+            if form.kind == "r":
+                return others
         else:
             smaller = np.full(len(self.sizes), max(form.value, self.columns.rest))
             if loss > smaller[0] + rounding(smaller[0]):  # nothing feasible yet
@@ -98,6 +132,8 @@ class Search:
 
     def settle_above(self, sizes: list[int]) -> None:
         """Find the larger subsets that set the least multiplier of some settled sizes."""
+        if self.columns.unresolved_size < math.inf:
+            raise Unresolved(self.columns.unresolved_size)
 
         def cutoffs() -> Array:
             lines = [
@@ -121,30 +157,58 @@ class Search:
 
     def has_rival(self, form: Form) -> bool:
         """Tell whether another subset solves a settled Tikhonov or Ivanov problem too."""
-        size, rivals = self.size(form), []
-        own = set(self.best.supports[size])
-        ties = np.where(self.sizes <= size, self.losses[size], -math.inf)
-        if form.kind == "lam":
-            ties = self.losses[size] + form.value * (size - self.sizes)
-        ties = ties + self.columns.rounding(ties)
+        size = self.size(form)
+        ties = self.thresholds(form, size, self.losses[size], self.sizes)
+        return bool(self.rivals(ties + self.columns.rounding(ties), self.best.supports[size], 1))
+
+    def rivals(self, cutoffs: Array, own: Support, most: int) -> list[Support]:
+        """Return other subsets with a loss under their size's cutoff, and stop at ``most``."""
+        found: dict[Support, None] = {}
+        cutoffs, own = cutoffs.copy(), tuple(sorted(own))
 
         def offer(support: Support, loss: float) -> None:
-            if set(support) != own:
-                rivals.append(support)
-                ties[:] = -math.inf
+            if (support := tuple(sorted(support))) != own:
+                found[support] = None
+            if len(found) >= most:
+                cutoffs[:] = -math.inf
 
-        if size and self.columns.total < ties[0]:
-            return True
-        self._branch(lambda: ties, offer)
-        return bool(rivals)
+        if self.columns.total < cutoffs[0]:
+            offer((), self.columns.total)
+        if np.all(cutoffs <= self._close_cutoffs):
+            for support, loss in self._close.items():
+                if loss < cutoffs[len(support)]:
+                    offer(support, loss)
+        else:
+            self._branch(lambda: cutoffs, offer)
+        return list(found)
 
     def _prove(self, wanted: Callable[[], Array]) -> None:
         def cutoffs() -> Array:  # a node stands for larger subsets too, and none beats `rest`
-            reach = np.maximum.accumulate(wanted()[::-1])[::-1]
-            return np.where(reach > self.columns.rest, reach, -math.inf)
+            highest_ahead = np.maximum.accumulate(wanted()[::-1])[::-1]
+            return np.where(highest_ahead > self.columns.rest, highest_ahead, -math.inf)
 
         self._seed(cutoffs)
-        self._branch(cutoffs, self.best.offer)
+        if self.columns.least_eigenvalue:
+            self._branch(cutoffs, self.best.offer)
+        else:
+            self._branch_widely(cutoffs)
+
+    def _branch_widely(self, cutoffs: Callable[[], Array]) -> None:
+        """Keep the near misses too. With dependent columns `rivals` would search again for them."""
+        margin = 2 * self.columns.uncertainties(self._deepest(cutoffs()))[0]
+        close: dict[Support, float] = {}
+
+        def offer(support: Support, loss: float) -> None:
+            nonlocal close, margin
+            self.best.offer(support, loss)
+            if margin:
+                limits, close[tuple(sorted(support))] = widened(cutoffs(), margin), loss
+                close = {each: own for each, own in close.items() if own < limits[len(each)]}
+                margin *= len(close) <= MOST_RIVALS
+
+        self._branch(lambda: widened(cutoffs(), margin) if margin else cutoffs(), offer)
+        if margin:
+            self._close, self._close_cutoffs = close, widened(cutoffs(), margin)
 
     def _seed(self, cutoffs: Callable[[], Array]) -> None:
         """Find good subsets quickly, so that the bounds prune from the start."""

@@ -5,36 +5,39 @@ from typing import Any
 import numpy as np
 
 from penopt.base.arrays import Array, Values
-from penopt.base.validation import finite_matrix
+from penopt.base.labels import labelled_matrix
+from penopt.base.registry import PENALTIES
 from penopt.linalg.systems import normal_solver
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import Lasso, Ridge
 
 
+@PENALTIES.add(fixture="matrix_l1", example=lambda p: (np.tri(p - 2, p),))
 class GeneralizedLasso(Composed):
     """The generalized lasso, Ω(β) = ‖Dβ‖₁.
 
     Parameters
     ----------
     D : array_like or sparse matrix
-        One column per coefficient.
+        One column per coefficient. A data frame's columns are matched with those of X by name.
     """
 
     def __init__(self, D: Any) -> None:
-        super().__init__(Lasso(), finite_matrix(D, "D"))
+        super().__init__(Lasso(), *labelled_matrix(D, "D"))
 
 
+@PENALTIES.add(fixture="matrix_half_squares", example=lambda p: (np.tri(p - 2, p),))
 class GeneralizedRidge(Composed):
     """Generalized ridge, Ω(β) = ½‖Dβ‖².
 
     Parameters
     ----------
     D : array_like or sparse matrix
-        One column per coefficient.
+        One column per coefficient. A data frame's columns are matched with those of X by name.
     """
 
     def __init__(self, D: Any) -> None:
-        super().__init__(Ridge(), finite_matrix(D, "D"))
+        super().__init__(Ridge(), *labelled_matrix(D, "D"))
 
     def prox(self, v: Array, step: Values) -> Array:
         solve = normal_solver(np.ones(len(v)), [(self.D, np.full(self.D.shape[0], step))])

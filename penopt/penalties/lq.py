@@ -5,10 +5,12 @@ import numpy as np
 from penopt.base.arrays import EPS, TINY, Array, Expression, Values, soft_threshold
 from penopt.base.errors import InputError
 from penopt.base.face import Face
+from penopt.base.registry import PENALTIES
 from penopt.base.validation import positive
 from penopt.penalties.base import Penalty, show
 
 
+@PENALTIES.add("lq", "power", lambda p: (1.5,), q="the power of lq")
 class Lq(Penalty):
     """Ω(β) = Σ|βⱼ|^q, the q-th power of the Lq norm.
 
@@ -52,8 +54,8 @@ class Lq(Penalty):
         log_k = np.log(np.maximum(step * self.q, TINY)) + (power - 1) * np.log(size)
         log_s = np.minimum(0.0, -log_k / power)
         for _ in range(200):
-            own, pull = np.exp(log_s), np.exp(log_k + power * log_s)
-            change = (own + pull - 1) / (own + power * pull)
+            own, shrinkage = np.exp(log_s), np.exp(log_k + power * log_s)
+            change = (own + shrinkage - 1) / (own + power * shrinkage)
             log_s = log_s - change
             if np.all(change <= 4 * EPS * np.maximum(1 / min(power, 1.0), -log_s)):
                 break
