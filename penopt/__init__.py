@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from penopt.analysis.crosscheck import Report
+from penopt.analysis.proofs import NotProvedError, Proof
 from penopt.analysis.textbook import fista
 from penopt.base.errors import (
     InfeasibleError,
@@ -81,11 +82,13 @@ __all__ = [
     "Loss",
     "Lq",
     "NotConvergedError",
+    "NotProvedError",
     "Path",
     "Penalty",
     "PenoptError",
     "Poisson",
     "Problem",
+    "Proof",
     "Quantile",
     "Report",
     "Ridge",

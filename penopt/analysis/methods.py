@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from penopt.analysis import correspondence, crosscheck
+from penopt.analysis import correspondence, crosscheck, proofs
 from penopt.analysis.judging import judge
 from penopt.analysis.knots import lasso_knots
 from penopt.analysis.uniqueness import is_unique
@@ -84,7 +84,7 @@ class Methods:
                 forms or Form("lam", path.default_grid(engine, 9, whole_spectrum=False)[1:]).each()
             )
             return crosscheck.cross_check(
-                engine, self.coordinates, forms, options.solver, options.tol
+                engine, self.coordinates, forms, options.solver, options.tol, prove
             )
 
     def certify(self, form: Form, coef: Array, intercept: float, tol: float) -> Certificate:
@@ -129,11 +129,15 @@ class Methods:
         return self._result(form, solution, lam=solution.lam, unique=None)
 
     def _result(self, form: Form, solution: Solution, **facts: Any) -> Fit:
-        proof = solution.certificate
+        proof, statement, lam = solution.certificate, self.coordinates.statement, solution.lam
+
+        def prover(fit: Fit, digits: int) -> proofs.Proof:
+            return proofs.prove(statement, form, fit.coef, fit.intercept, lam, digits)
+
         return Fit(
             *self.coordinates.to_data(solution),
             r=proof.r, loss=proof.loss, gap=proof.gap, kkt=proof.kkt,
             objective=proof.objective, lower_bound=proof.lower_bound, guarantee=proof.guarantee,
             form=form.kind, strength=form.value, solver=solution.route,
-            schema=self.data.schema, family=self.model.loss, **facts,
+            schema=self.data.schema, family=self.model.loss, prover=prover, **facts,
         )  # fmt: skip

@@ -80,6 +80,7 @@ def _build() -> argparse.ArgumentParser:
     check = command("check", "solve by three independent routes and compare them", data)
     _add_strengths(check, ("lam", "r"), "by default eight values of lam")
     _add_solving(check, "scs", "the CVXPY solver (default scs)", "difference that agrees", 1e-6)
+    check.add_argument("--prove", action="store_true", help="prove it too, in exact arithmetic")
 
     fit = command(
         "fit", "solve at one strength, given or chosen by cross-validation",
@@ -94,6 +95,7 @@ def _build() -> argparse.ArgumentParser:
         f"{data} --lam 0.1 --output case.json", f"{one} --output FIXTURE",
     )  # fmt: skip
     export.add_argument("-o", "--output", required=True, metavar="FIXTURE", help="file to write")
+    export.add_argument("--digits", type=int, metavar="N", help="store this many proved digits")
     path = command("path", "solve at many strengths", f"{data} --size 20")
     group = _add_strengths(path, tuple(_STRENGTHS), "by default a grid down from the largest lam")
     group.add_argument("--size", type=int, metavar="N", help="points of that grid (default 100)")

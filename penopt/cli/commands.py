@@ -42,7 +42,8 @@ class Outcome(NamedTuple):
 
 def check(options: Namespace) -> Outcome:
     problem = _problem(options)
-    report = problem.cross_check(**_pick(options, "lam", "r", "solver", "tol", "time_limit"))
+    arguments = _pick(options, "lam", "r", "solver", "tol", "time_limit", "prove")
+    report = problem.cross_check(**arguments)
     text, fields, status = _reported(report)
     heading, named = _heading(problem.data.schema)
     return Outcome(f"{heading}\n{problem!r}\n\n{text}", named | fields, status)
@@ -139,7 +140,7 @@ def generalized(options: Namespace) -> Outcome:
 def export(options: Namespace) -> Outcome:
     _require_writable(options.output, options.file, "--output")
     problem = _problem(options)
-    fixture = po.export(problem, options.output, **_solve_arguments(options))
+    fixture = po.export(problem, options.output, digits=options.digits, **_solve_arguments(options))
     heading, fields = _heading(problem.data.schema)
     return Outcome(
         f"{heading}\nWrote {options.output}: {_strengths(fixture)}",
@@ -159,7 +160,7 @@ def verify(options: Namespace) -> Outcome:
 
 
 def _reported(report: po.Report) -> Outcome:
-    rows = [row._asdict() for row in report.rows]
+    rows = [_pick(row, *report.columns) for row in report.rows]
     fields = _pick(report, "ok", "verdict", "tol", "methods") | {"rows": rows}
     failed = Status.INCONCLUSIVE if report.verdict == "inconclusive" else Status.DISAGREE
     return Outcome(repr(report), fields, Status.OK if report.ok else failed)

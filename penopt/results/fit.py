@@ -8,6 +8,7 @@ import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.base.display import Displayed, html_table, html_text
+from penopt.base.errors import InputError
 from penopt.base.immutable import Immutable
 from penopt.base.tables import data_frame, text_table
 from penopt.losses import Loss
@@ -74,6 +75,7 @@ class Fit(Immutable, Displayed):
         schema: Schema,
         family: Loss,
         is_global: bool = True,
+        prover: Callable[["Fit", int], Any] | None = None,
     ) -> None:
         vars(self).update(
             coef=coef, intercept=float(intercept), r=float(r), loss=float(loss), gap=float(gap),
@@ -81,6 +83,7 @@ class Fit(Immutable, Displayed):
             objective=float(objective), lower_bound=float(lower_bound), guarantee=guarantee,
             feature_names=schema.names, classes=schema.classes, _schema=schema, _family=family,
             _deferred={"lam": lam, "unique": unique},  # these can cost more than the solve
+            _prover=prover,
         )  # fmt: skip
 
     coef: Array
@@ -101,6 +104,7 @@ class Fit(Immutable, Displayed):
     _schema: Schema
     _family: Loss
     _deferred: dict[str, Any]
+    _prover: Callable[["Fit", int], Any] | None = None
 
     @property
     def lam(self) -> float:
@@ -125,6 +129,32 @@ class Fit(Immutable, Displayed):
     def predict_mean(self, X: Any) -> Array:
         """Return predictions on the scale of y: probabilities (logistic) or rates (Poisson)."""
         return self._family.mean(self.predict(X))
+
+    def prove(self, digits: int = 16) -> Any:
+        """Enclose the exact solution, and prove that its λ and its r give the same fit.
+
+        Parameters
+        ----------
+        digits : int
+            The significant digits of ``decimal``, at most 1,000.
+
+        Returns
+        -------
+        Proof
+
+        Raises
+        ------
+        InputError
+            If proofs do not cover the problem or its size, or the extra ``proof`` is missing.
+        NotProvedError
+            If the optimality conditions could not be verified.
+        """
+        if self._prover is None:
+            raise InputError(
+                "A proof needs the training data, which a pickled, copied or loaded fit does not "
+                "hold. Solve the problem again, and prove that fit."
+            )
+        return self._prover(self, digits)
 
     def to_frame(self) -> Any:
         """Return a pandas data frame of the intercept and then the coefficients, by feature.
@@ -167,7 +197,8 @@ class Fit(Immutable, Displayed):
         return "\n".join([summary, *remarks(self)]), rows
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_deferred": {"lam": self.lam, "unique": self.unique}}
+        deferred = {"lam": self.lam, "unique": self.unique}
+        return vars(self) | {"_deferred": deferred, "_prover": None}  # both reach the data
 
     def _resolve(self, name: str) -> Any:
         value = self._deferred[name]

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penopt.analysis import correspondence
+from penopt.analysis import correspondence, proofs
 from penopt.analysis.crosscheck.legs import Leg, native_method
 from penopt.analysis.crosscheck.plain_model import PlainModel
-from penopt.analysis.crosscheck.report import Report, Row
+from penopt.analysis.crosscheck.report import PROVED, Report, Row
 from penopt.analysis.uniqueness import is_unique
 from penopt.base.arrays import dense
 from penopt.base.errors import NotConvergedError
@@ -39,7 +39,12 @@ class _Distance(NamedTuple):
 
 
 def cross_check(
-    referee: Solver, coordinates: Coordinates, forms: list[Form], solver: str, tol: float
+    referee: Solver,
+    coordinates: Coordinates,
+    forms: list[Form],
+    solver: str,
+    tol: float,
+    prove: bool = False,
 ) -> Report:
     """Check each strength. The referee's certified solve pairs λ with r; it is not a leg."""
     model, run = referee.model, referee.run
@@ -59,13 +64,36 @@ def cross_check(
                 if error.fit is None or error.fit.certificate is None:
                     raise
                 reference = error.fit
+            # The proof goes first, so that a problem that it does not cover is refused at once.
+            proof = _proof(coordinates, forms[k], reference) if prove else None
             rows[k] = _Comparison(referee, forms[k], reference, tol).row(legs, plain)
+            if proof is not None:
+                rows[k] = _with_proof(rows[k], proof)
             previous = reference if 0 < reference.lam < math.inf else None
     methods = (
         f"CVXPY legs by {first.lower()}; native leg by {native_method(model)}; the plain model "
         f"{'solved and ' * plain.is_solved}evaluated at each answer."
     )
-    return Report(tuple(rows), tol, methods)
+    return Report(tuple(rows), tol, methods, prove)
+
+
+def _proof(
+    coordinates: Coordinates, form: Form, reference: Solution
+) -> proofs.Proof | proofs.NotProvedError:
+    coef, intercept = coordinates.to_data(reference)
+    try:
+        return proofs.prove(coordinates.statement, form, coef, intercept, reference.lam)
+    except proofs.NotProvedError as failure:
+        return failure
+
+
+def _with_proof(row: Row, proof: proofs.Proof | proofs.NotProvedError) -> Row:
+    """A proof never hides a leg that is off, and legs that agree never replace a proof."""
+    if isinstance(proof, proofs.Proof):
+        verdict = PROVED if row.verdict == "agree" else row.verdict
+        return row._replace(verdict=verdict, proved_digits=proof.digits)
+    verdict = "inconclusive" if row.verdict == "agree" else row.verdict
+    return row._replace(verdict=verdict, note="; ".join(filter(None, [row.note, str(proof)])))
 
 
 def _unfinished(form: Form) -> Row:

@@ -1,0 +1,43 @@
+"""Proofs in ball and rational arithmetic. They share no code with the solvers or certificates."""
+
+from importlib.util import find_spec
+
+from penopt.analysis.proofs.proof import FLOAT_DIGITS, NotProvedError, Proof
+from penopt.base.arrays import Array
+from penopt.base.errors import InputError
+from penopt.base.validation import count
+from penopt.model.coordinates import Statement
+from penopt.model.records import Form
+
+__all__ = ["NotProvedError", "Proof", "prove", "read_digits"]
+
+MOST_DIGITS = 1000
+
+
+def read_digits(digits: int) -> int:
+    """Refuse a request that no proof could meet, before any work is spent on it."""
+    if count(digits, "digits") > MOST_DIGITS:
+        raise InputError(f"digits must be at most {MOST_DIGITS:,}, not {digits:,}.")
+    if find_spec("flint") is None:
+        raise InputError("Proofs need python-flint. Install it: pip install 'penopt[proof]'.")
+    return int(digits)
+
+
+def prove(
+    statement: Statement,
+    form: Form,
+    coef: Array,
+    intercept: float,
+    lam: float,
+    digits: int = FLOAT_DIGITS,
+    mixing: float | None = None,
+) -> Proof:
+    """Enclose the exact solution near a guess at the coefficients and their multiplier.
+
+    With ``mixing``, the penalty is the elastic net of that α, which may lie outside [0, 1].
+    """
+    digits = read_digits(digits)
+    from penopt.analysis.proofs.forms import prove_form
+
+    statement.data.require_unchanged()
+    return prove_form(statement, form, [*coef.tolist(), intercept], float(lam), digits, mixing)
