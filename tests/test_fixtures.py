@@ -204,7 +204,7 @@ def edited(folder, file, keys, *value):
 @pytest.mark.parametrize(
     ("keys", "value", "message"),
     [
-        (["version"], 2, "version 2.*Upgrade"),
+        (["version"], 3, "version 3.*Upgrade"),
         (["format"], "other", "not a penopt fixture"),
         (["data", "y", 1], -4.001, "damaged.*solution.loss"),
         (["data", "y", 1], "4", "data.y holds '4'"),

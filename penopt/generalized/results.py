@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from penopt.analysis import proofs
 from penopt.analysis.crosscheck import Report
 from penopt.base.arrays import Array
 from penopt.base.display import Displayed
@@ -16,6 +17,10 @@ from penopt.base.validation import finite_vector
 from penopt.generalized.holdout import Validation, alpha_grid
 from penopt.generalized.inner import Minimum, convex_problem, minimize
 from penopt.generalized.objective import Objective
+from penopt.losses import Squared
+from penopt.model.coordinates import Statement
+from penopt.model.records import Form
+from penopt.penalties import Lasso
 from penopt.results.fit import labels
 
 _SHOWN = 30
@@ -149,6 +154,26 @@ class GeneralizedFit(Displayed):
                 row = row._replace(verdict="disagree", off=(*row.off, "fit"), note=note)
             rows.append(row._replace(note=f"alpha = {found.alpha:g}  {row.note}".rstrip()))
         return replace(report, rows=tuple(rows))
+
+    def prove(self, digits: int = 16) -> proofs.Proof:
+        """Enclose the exact solution at this α and λ, as `Fit.prove` does.
+
+        For α < 0 it is the minimum over its own sign pattern, and the proof's ``guarantee`` is
+        "local". The choice of α is not proved.
+
+        Parameters
+        ----------
+        digits : int
+        """
+        own, kept = self._objective, self._objective.kept
+        statement = Statement(own.data, 2 * Squared(), Lasso(), (), own.intercept, own.standardize)
+        guess = self.coef[kept], self.intercept, self.lam
+        proof = proofs.prove(statement, Form("lam", self.lam), *guess, digits, mixing=self.alpha)
+        lower, upper, found = np.zeros(len(kept)), np.zeros(len(kept)), iter(proof.decimal)
+        lower[kept], upper[kept] = proof.lower, proof.upper
+        decimal = tuple(next(found) if each else "0" for each in kept)
+        unique = proof.unique if kept.all() else False  # nothing restrains a constant column
+        return replace(proof, lower=lower, upper=upper, decimal=decimal, unique=unique)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw V(α) with this solution on it, and return the axes."""

@@ -75,7 +75,7 @@ class Fit(Immutable, Displayed):
         schema: Schema,
         family: Loss,
         is_global: bool = True,
-        prover: Callable[["Fit", int], Any] | None = None,
+        prover: Any = None,
     ) -> None:
         vars(self).update(
             coef=coef, intercept=float(intercept), r=float(r), loss=float(loss), gap=float(gap),

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,13 @@ from penopt.base.arrays import Array
 from penopt.base.display import Displayed
 from penopt.base.errors import InputError, NotConvergedError, UnboundedError
 from penopt.base.validation import count
+from penopt.constraints import Bounds
 from penopt.losses import Logistic, Loss, Poisson
 from penopt.penalties import Penalty
 from penopt.problem import Problem
 
 LARGEST_P = 200
+EXTRAS = ("weights", "bounds", "ill-posed", "lopsided", "large")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +34,8 @@ class Case(Displayed):
     coef : ndarray
         An optimum. Where there are many, compare with `assert_optimal`, not with this.
     intercept : float
+    keywords : dict
+        What a solver needs beside X and y: ``sample_weight``, or ``bounds`` as (lower, upper).
     X, y : ndarray
         The problem's data, read-only.
     """
@@ -43,6 +47,7 @@ class Case(Displayed):
     delta: float
     coef: Array
     intercept: float
+    keywords: dict[str, Any] = field(default_factory=dict)
 
     @property
     def X(self) -> Array:
@@ -67,6 +72,7 @@ def hard_cases(
     p: int = 12,
     intercept: bool = True,
     seed: int = 0,
+    extra: str | Iterable[str] = (),
 ) -> list[Case]:
     """Return problems with bad scales, ties, dependent columns and extreme strengths.
 
@@ -79,18 +85,34 @@ def hard_cases(
     p : int
         The number of columns, from 4 to 200. One case has a single column, if the penalty allows.
     seed : int
+    extra : str or list of str
+        Further kinds of case: "weights", "bounds", "ill-posed", "lopsided" and "large", or "all".
     """
     if count(p, "p", 4) > LARGEST_P:
         raise InputError(f"p must be at most {LARGEST_P}, not {p}. For large problems use planted.")
-    cases = []
-    for name, X, y, share in _recipes(np.random.default_rng(count(seed, "seed", 0)), p):
+    kinds = EXTRAS if extra == "all" else [extra] if isinstance(extra, str) else list(extra)
+    if unknown := [kind for kind in kinds if kind not in EXTRAS]:
+        raise InputError(f"extra takes 'all' or some of {', '.join(EXTRAS)}, not {unknown[0]!r}.")
+    cases, rng = [], np.random.default_rng(count(seed, "seed", 0))
+    recipes: list[tuple[Any, ...]] = [(*recipe, {}) for recipe in _recipes(rng, p)]
+    recipes += [each[1:] for each in _extra_recipes(rng, p) if each[0] in kinds] if kinds else []
+    for name, X, y, share, keywords in recipes:
         if isinstance(loss, Logistic | Poisson):
             if name.startswith("y ") or not np.ptp(y):
                 continue
             scores = (y - y.mean()) / y.std()
             y = scores > 0 if isinstance(loss, Logistic) else np.round(np.exp(scores))
         try:
-            cases.append(_solved(name, Problem(X, y, penalty, loss, intercept=intercept), share))
+            problem = Problem(
+                X,
+                y,
+                penalty,
+                loss,
+                intercept=intercept,
+                sample_weight=keywords.get("sample_weight"),
+                constraints=Bounds(*keywords["bounds"]) if "bounds" in keywords else (),
+            )
+            cases.append(_solved(name, problem, share, keywords))
         except InputError:
             if X.shape[1] == p:  # otherwise the penalty is one of exactly p coefficients
                 raise
@@ -101,11 +123,11 @@ def hard_cases(
     return cases
 
 
-def _solved(name: str, problem: Problem, share: float) -> Case:
+def _solved(name: str, problem: Problem, share: float, keywords: dict[str, Any]) -> Case:
     top = problem.lam_max
     lam = share * (top if 0 < top < math.inf else problem.model.typical_lam)
     fit = problem.solve(lam=lam)
-    return Case(name, problem, lam, fit.r, fit.loss, fit.coef, fit.intercept)
+    return Case(name, problem, lam, fit.r, fit.loss, fit.coef, fit.intercept, keywords)
 
 
 def _recipes(rng: np.random.Generator, p: int) -> Iterator[tuple[str, Array, Array, float]]:
@@ -146,6 +168,35 @@ def _recipes(rng: np.random.Generator, p: int) -> Iterator[tuple[str, Array, Arr
     yield "y constant", X, np.full(n, 3.0), 0.1
     yield "one row", X[:1], y[:1], 0.1
     yield "one column", X[:, :1], y, 0.1
+
+
+def _extra_recipes(rng: np.random.Generator, p: int) -> Iterator[tuple[Any, ...]]:
+    """Yield a kind, what `_recipes` yields, and the solver's keywords."""
+    n = 4 * p
+    X, noise, ones = rng.normal(size=(n, p)), rng.normal(size=n), np.ones(p)
+    truth = np.append([3.0, -2.0, 1.5], np.zeros(p - 3))
+    y = 1 + X @ truth + noise
+    for name, weights in (
+        ("weights 1e-3 to 1e3", np.logspace(-3, 3, n)),
+        ("weights, some zero", np.arange(n) % 3.0),
+    ):
+        yield "weights", name, X, y, 0.1, {"sample_weight": weights}
+    for name, lower, upper in (("non-negative", 0, np.inf), ("box", -1, 1), ("box off 0", 0.5, 2)):
+        yield "bounds", name, X, y, 0.1, {"bounds": (lower * ones, upper * ones)}
+    rows, centres = np.linspace(0, 1, n)[:, None], np.linspace(0, 1, p)
+    twins = np.column_stack([X[:, :-1], X[:, 0] + 1e-10 * X[:, -1]])
+    for name, design in (
+        ("Gaussian blur", np.exp(-8 * (rows - centres) ** 2)),
+        ("monomials", rows ** np.arange(1, p + 1)),
+    ):
+        yield "ill-posed", name, design, design @ truth + 1e-4 * noise, 1e-6, {}
+    yield "ill-posed", "columns 1e-10 apart", twins, y + X[:, -1], 1e-4, {}
+    yield "lopsided", "y outlier of 1e8", X, y + 1e8 * (np.arange(n) == 0), 1e-8, {}
+    yield "lopsided", "y dominated by one column", X, y + 1e8 * X[:, -1], 1e-9, {}
+    yield "lopsided", "y nearly exact", X, y - noise * (1 - 1e-9), 1e-10, {}
+    for name, shape in (("tall", (100 * p, p)), ("very wide", (n, 40 * p))):
+        design = rng.normal(size=shape)
+        yield "large", name, design, design[:, :p] @ truth + rng.normal(size=shape[0]), 0.1, {}
 
 
 def _ties(rng: np.random.Generator, p: int) -> Iterator[tuple[str, Array, Array, float]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from penopt.analysis.proofs import FLOAT_DIGITS, NotProvedError, read_digits
 from penopt.base.arrays import Array
 from penopt.base.errors import InputError, PenoptError
 from penopt.base.tables import text_table
@@ -33,6 +34,7 @@ def assert_optimal(
     r: float | None = None,
     delta: float | None = None,
     tol: float = DEFAULT_TOLERANCE,
+    digits: int | None = None,
 ) -> Certificate:
     """Pass if an answer solves one form of a problem. Any optimum passes where there are many.
 
@@ -45,6 +47,9 @@ def assert_optimal(
         Exactly one: min L + λ·Ω, min L subject to Ω ≤ r, or min Ω subject to L ≤ δ.
     tol : float
         The largest relative gap, as in `Problem.certify`.
+    digits : int, optional
+        Also require this many right digits, at most 16, as `Proof.correct_digits` counts them.
+        A problem with many solutions has none to require.
 
     Raises
     ------
@@ -55,16 +60,22 @@ def assert_optimal(
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a penopt.Problem, not {type(problem).__name__}.")
     form = Form.read(lam, r, delta)
+    if digits is not None and read_digits(digits) > FLOAT_DIGITS:
+        raise InputError(f"digits must be at most {FLOAT_DIGITS}, all that float64 holds.")
     try:
         coef, intercept = read_answer(problem, coef, intercept)
     except InputError as error:
         raise AssertionError(f"The answer cannot be optimal: {error}") from None
     answer = Neighbour("", problem, form, coef, intercept)
     certificate = certified(answer, tol)
-    if certificate.ok:
+    found = correct_digits(answer) if digits else None
+    counted = "" if found is None else f"Its coefficients have {found} right digits of {digits}.\n"
+    if certificate.ok and (found is None or found >= (digits or 0)):
         return certificate
+    if certificate.ok:
+        raise AssertionError(f"At {form} the gap is within tol. {counted}".rstrip())
     raise AssertionError(
-        f"At {form} the answer is {certificate} (tol = {tol:g}).\n"
+        f"At {form} the answer is {certificate} (tol = {tol:g}).\n{counted}"
         f"Likely cause: {likely_cause(answer, certificate)}\n"
         f"{_worst_coordinates(answer)}"
     )
@@ -81,6 +92,14 @@ def read_answer(problem: Problem, coef: Any, intercept: Any) -> tuple[Array, flo
 def certified(answer: Neighbour, tol: float = DEFAULT_TOLERANCE) -> Certificate:
     strength: dict[str, Any] = {answer.form.kind: answer.form.value}
     return answer.problem.certify(answer.coef, answer.intercept, tol=tol, **strength)
+
+
+def correct_digits(answer: Neighbour) -> int | None:
+    """Count the digits that agree with the proved solution; None if there are many solutions."""
+    proof = answer.optimum().prove()
+    if proof.unique is None:
+        raise NotProvedError("The solution is not proved unique, so digits cannot be counted.")
+    return proof.correct_digits(answer.coef) if proof.unique else None
 
 
 def likely_cause(answer: Neighbour, certificate: Certificate) -> str:

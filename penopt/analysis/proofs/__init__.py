@@ -9,7 +9,7 @@ from penopt.base.validation import count
 from penopt.model.coordinates import Statement
 from penopt.model.records import Form
 
-__all__ = ["NotProvedError", "Proof", "prove", "read_digits"]
+__all__ = ["FLOAT_DIGITS", "NotProvedError", "Proof", "prove", "read_digits"]
 
 MOST_DIGITS = 1000
 

@@ -177,6 +177,7 @@ class Equations:
         """Solve the Jacobian over a box against the residual at a point."""
         if not self.size:
             return np.zeros(0, dtype=object)
+        self.face.charge(self.size)
         residual = [point.gradient[j] + g for j, g in zip(self.free, self._xt(point), strict=False)]
         residual += [kink.at(point.x) for kink in self.rows]
         rows, place = self.hessian(box), {j: k for k, j in enumerate(self.free)}

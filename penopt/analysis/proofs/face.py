@@ -11,6 +11,7 @@ from penopt.analysis.proofs.numbers import ONE, ZERO, Number, exact, middle
 from penopt.analysis.proofs.proof import NotProvedError
 from penopt.analysis.proofs.statement import ExactProblem, Kink
 
+_MOST_WORK, _SMALL_SYSTEM = 10**10, 250  # ten solves of the largest size, or 640 small ones
 _ACTIVE = fmpq(1, 10**11)  # a kink's argument counts as 0 at this share of its terms
 
 
@@ -56,6 +57,13 @@ class Face:
             kink.side = side if abs(z) > _ACTIVE * size and kink.slope(side) is not None else 0
         self.held: dict[Kink, Number] = {}
         self.implied: set[int] = set()
+        self._work = 0
+
+    def charge(self, unknowns: int) -> None:
+        """Count one linear solve, so that a hopeless search ends soon."""
+        self._work += max(unknowns, _SMALL_SYSTEM) ** 3
+        if self._work > _MOST_WORK:
+            raise NotProvedError("no face near the fit's meets the optimality conditions")
 
     def rank(self, order: list[tuple[int, int]], sides: list[int]) -> None:
         """Order signed columns by magnitude m. SLOPE is then Σ (w₁ + … + wₖ)(mₖ − mₖ₊₁)."""
@@ -78,7 +86,8 @@ class Face:
             for k in single
             if not k.side
         }
-        self.live = {g for g in self.live if any(self.pins.get(j) != 0 for j in self.groups[g][0])}
+        used = {j for j, value in enumerate(self.point) if self.pins.get(j, value)}
+        self.live = {g for g in self.live if used.intersection(self.groups[g][0])}
         dead = [j for g, (js, _) in enumerate(self.groups) if g not in self.live for j in js]
         self.blocked = {*dead, *self.unranked}
         self.pins |= dict.fromkeys(self.blocked, ZERO)

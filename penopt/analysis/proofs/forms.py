@@ -34,6 +34,8 @@ def prove_form(
     digits: int,
     mixing: float | None,
 ) -> Proof:
+    support = sum(map(bool, guess))
+    require_small(support, statement.data.n * max(support, 1), statement.data.p)
     bits = math.ceil(max(digits, FLOAT_DIGITS) * math.log2(10)) + _SPARE_BITS
     guess = [*guess[:-1], guess[-1] if statement.intercept else 0.0]
     for multiple in _PRECISIONS:

@@ -66,4 +66,5 @@ class Proof(Displayed):
     def __repr__(self) -> str:
         which = {True: "the only solution", False: "one of many solutions", None: "a solution"}
         what = which[self.unique] if self.guarantee == "global" else "a sign pattern's minimum"
-        return f"Proved to {self.digits} digits: {what} at lam = {self.lam.lo:.10g}, r = {self.r.hi:.10g}"
+        pair = f"lam = {self.lam.lo:.10g}, r = {self.r.hi:.10g}"
+        return f"Proved to {self.digits} digits: {what} at {pair}"

@@ -12,9 +12,8 @@ from penopt.analysis.proofs.face import Face
 from penopt.analysis.proofs.numbers import Number, approximately, middle
 from penopt.analysis.proofs.proof import NotProvedError
 
-_MOST_FACES = 200
-_MOST_WORK = 5e9  # the sum of the cubes of the systems' sizes
-_FIRST_NUDGE = fmpq(1, 2**30)  # of λ, on a face that does not determine it
+_MOST_FACES = 500
+_FIRST_NUDGE, _LAST_NUDGE = fmpq(1, 2**30), 2**20  # of λ, on a face that does not determine it
 
 
 class Undecided(NotProvedError):
@@ -32,11 +31,11 @@ class Root(NamedTuple):
 def optimal_root(face: Face, kind: str, target: Number) -> Root:
     """Change the face, one kink at a time, until its root is proved optimal."""
     visits: Counter[tuple] = Counter()
-    work, nudge = 0, _FIRST_NUDGE
+    nudge = _FIRST_NUDGE
     for _ in range(_MOST_FACES):
         face.lay_out()
         visits[key := (face.key(), face.lam)] += 1
-        if visits[key] > 2 or work > _MOST_WORK:
+        if visits[key] > 2 or nudge > _LAST_NUDGE:
             break
         try:
             system, state = _solved(face, kind, target)
@@ -45,7 +44,6 @@ def optimal_root(face: Face, kind: str, target: Number) -> Root:
             continue
         if system is None:
             continue
-        work += system.size**3
         if state is None:
             if not ((far := system.descent()) and _stop_at_first_kink(face, far)):
                 raise Undecided("the equations of the fit's face have no isolated root")
@@ -77,7 +75,8 @@ def optimal_root(face: Face, kind: str, target: Number) -> Root:
         elif excess == 0:
             return Root(system, state, [each for each in tight if not each.is_primal])
         else:
-            face.lam, nudge = face.lam * (1 + nudge) ** (1 if excess > 0 else -1), 2 * nudge
+            face.lam = middle(arb(face.lam * (1 + nudge) ** (1 if excess > 0 else -1)))
+            nudge *= 4
     raise Undecided(
         "no face near the fit's meets the optimality conditions, or a tie between irrational "
         "numbers leaves one of them undecided"
@@ -100,7 +99,7 @@ def _solved(face: Face, kind: str, target: Number) -> tuple[Equations | None, St
 
 def _again(system: Equations, rational: bool) -> tuple[Equations, State]:
     system = Equations(system.face, system.kind, system.target, rational)
-    if (state := system.root()) is None:
+    if (state := system.root()) is None or not state.lam >= 0:
         raise Undecided("the equations of the fit's face have no isolated root")
     return system, state
 

@@ -27,7 +27,8 @@ from penopt.penalties.elastic_net import L1L2
 from penopt.penalties.ridged import Ridged
 
 MOST_UNKNOWNS = 1000
-MOST_ENTRIES = 5_000_000  # of X, read as exact numbers
+MOST_COLUMNS = 200_000
+MOST_ENTRIES = 5_000_000  # of one matrix, read as exact numbers
 
 Terms = list[tuple[int, Number]]  # a sparse row: columns with their coefficients
 _LOSSES = (losses.Squared, losses.Logistic, losses.Poisson, losses.Quantile)
@@ -63,12 +64,13 @@ class Kink:
         return self.right if side > 0 else self.left
 
 
-def require_small(unknowns: int, entries: int) -> None:
-    if unknowns > MOST_UNKNOWNS or entries > MOST_ENTRIES:
+def require_small(unknowns: int, entries: int, columns: int = 0) -> None:
+    if unknowns > MOST_UNKNOWNS or entries > MOST_ENTRIES or columns > MOST_COLUMNS:
         raise InputError(
-            f"A proof may have {MOST_UNKNOWNS:,} unknowns and read {MOST_ENTRIES:,} entries of X "
-            f"exactly; this one needs at least {unknowns:,} and {entries:,}. Prove a sparser fit "
-            "or a smaller problem, or rely on fit.gap."
+            f"A proof is limited to {MOST_UNKNOWNS:,} unknowns, {MOST_ENTRIES:,} matrix entries "
+            f"read exactly and {MOST_COLUMNS:,} columns; this one needs at least {unknowns:,}, "
+            f"{entries:,} and {columns:,}. Prove a sparser fit or a smaller problem, or rely on "
+            "fit.gap."
         )
 
 
@@ -205,6 +207,7 @@ class ExactProblem:
 
 
 def _rows(matrix: Any) -> list[Terms]:
+    require_small(0, matrix.size)
     rows: list[Terms] = [[] for _ in range(matrix.shape[0])]
     if is_sparse(matrix):
         entries = matrix.tocoo(copy=True)
