@@ -315,3 +315,24 @@ def test_extra_cases_reach_the_solver_and_match_their_proofs():
     assert min(score.digits for score in card.scores) >= 6, card
     with pytest.raises(po.InputError, match="extra takes"):
         hard_cases(extra=["heavy"])
+
+
+def test_a_zero_that_no_kink_holds_is_written_with_its_bound(tmp_path):
+    problem = po.Problem(
+        [[-1.0], [1], [-2], [2], [1], [-1]], [0, 1, 0, 1, 0, 1], loss=po.Logistic()
+    )
+    proof = problem.solve(lam=0.05).prove()  # by symmetry the intercept is 0
+    assert 0 in proof.intercept and proof.intercept_decimal.startswith("0e-")
+    assert Decimal(proof.intercept_decimal).adjusted() < -200
+    po.export(problem, tmp_path / "case.json", lam=0.05, digits=20)
+    assert float(po.load_fixture(tmp_path / "case.json").intercept_decimal) == 0
+
+
+def test_the_command_exports_digits_and_names_the_missing_extra(tmp_path, capsys, monkeypatch):
+    file, output = tmp_path / "data.csv", tmp_path / "case.json"
+    np.savetxt(file, np.column_stack([X, Y]), delimiter=",", header="a,b,c,d,y", comments="")
+    words = ["export", str(file), "--target", "y", "--r", "1", "--digits", "30", "-o", str(output)]
+    assert main(words) == 0
+    assert abs(sum(abs(Fraction(text)) for text in po.load_fixture(output).decimal) - 1) < 1e-29
+    monkeypatch.setattr(proofs, "find_spec", lambda name: None)
+    assert main(words) == 2 and "penopt[proof]" in capsys.readouterr().err
