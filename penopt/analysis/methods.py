@@ -1,6 +1,6 @@
 """What stands behind `Problem`: one set of methods for each kind of penalty."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -91,6 +91,11 @@ class Methods:
         with self._solver() as engine:
             return judge(engine, form, coef, intercept, tol)
 
+    def prover(self, form: Form, lam: float) -> Callable[[Fit, int], proofs.Proof]:
+        """Return what `Fit.prove` calls, for a fit with this multiplier."""
+        whole = self.coordinates.whole
+        return lambda fit, digits: proofs.prove(whole, form, fit.coef, fit.intercept, lam, digits)
+
     @contextmanager
     def _solver(self, options: Options | None = None, form: Form | None = None) -> Iterator[Solver]:
         """Start a run on unchanged data, and restate its failures in the caller's terms."""
@@ -129,11 +134,7 @@ class Methods:
         return self._result(form, solution, lam=solution.lam, unique=None)
 
     def _result(self, form: Form, solution: Solution, **facts: Any) -> Fit:
-        proof, statement, lam = solution.certificate, self.coordinates.statement, solution.lam
-
-        def prover(fit: Fit, digits: int) -> proofs.Proof:
-            return proofs.prove(statement, form, fit.coef, fit.intercept, lam, digits)
-
+        proof, prover = solution.certificate, self.prover(form, solution.lam)
         return Fit(
             *self.coordinates.to_data(solution),
             r=proof.r, loss=proof.loss, gap=proof.gap, kkt=proof.kkt,

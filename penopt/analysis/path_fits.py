@@ -16,7 +16,7 @@ class Inquiry:
     """Answers for the fits of one path. A path keeps no multipliers, to stay small and quick."""
 
     def __init__(self, methods: Methods, options: Options) -> None:
-        self._methods, self._options = methods, options
+        self._methods, self._options, self.prover = methods, options, methods.prover
 
     def is_least(self, lam: float, proof: Certificate) -> bool:
         """Tell, without a solve, that no smaller λ shares a solution."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from penopt import __version__
-from penopt.cli.problems import CONVENTIONS, LOSSES, PENALTIES
+from penopt.cli.problems import CONVENTIONS, LOSSES, PENALTIES, numeric_options
 
 _OVERVIEW = """\
 Penalized regression with certified answers. With a loss L (by default RSS/(2n))
@@ -166,15 +166,11 @@ def _add_objective(parser: Any) -> None:
     real("--upper", "upper bound, likewise; inf is no bound", nargs="+")
 
     add = parser.add_argument_group("parameters of a penalty or loss").add_argument
-    real("--alpha", "share of the L1 term in elastic-net, sparse-group-lasso (default 0.5)")
+    for flag, kind, meaning in numeric_options():
+        add(flag, type=kind, metavar="N" if kind is int else "X", help=meaning)
     real("--penalty-weights", "one weight per predictor, group, or rank (slope)", nargs="+")
     add("--group", nargs="+", action="append", metavar="COLUMN",
         help="the columns of one group; repeat for each (default: each factor)")  # fmt: skip
-    real("--q", "the power of lq")
-    add("--order", type=int, metavar="N", help="differences of trend-filter (default 1)")
-    real("--fusion", "weight of the differences in fused-lasso (default 1)")
-    real("--huber-delta", "where the huber loss turns linear (default 1)")
-    real("--tau", "the quantile of the quantile loss (default 0.5)")
     real("--rho", "share of the ridge term in the thesis's elastic net (default 0.5)")
     add("--absolute-t", action="store_const", const=True,
         help="lasso2: r is the bound itself, not a share of the least-squares norm")  # fmt: skip

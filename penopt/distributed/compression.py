@@ -113,10 +113,12 @@ def compress(
 
     def problem(rows: Array, weights: Array | None) -> CompressedProblem:
         design = Coded(rows[:, :p], Schema(names))
-        return CompressedProblem(
+        compressed = CompressedProblem(
             design, rows[:, p], penalty, loss, intercept=intercept, standardize=standardize,
             sample_weight=weights, constraints=constraints,
         )  # fmt: skip
+        compressed.data.is_compressed = True
+        return compressed
 
     problem(np.eye(2, p + 1), None)  # reports a bad argument before the long pass, not after it
     X = X.rechunk((tuple(size for size in X.chunks[0] if size), p))

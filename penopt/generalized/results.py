@@ -18,8 +18,8 @@ from penopt.generalized.holdout import Validation, alpha_grid
 from penopt.generalized.inner import Minimum, convex_problem, minimize
 from penopt.generalized.objective import Objective
 from penopt.losses import Squared
-from penopt.model.coordinates import Statement
 from penopt.model.records import Form
+from penopt.model.statement import Statement
 from penopt.penalties import Lasso
 from penopt.results.fit import labels
 

@@ -28,6 +28,8 @@ class Data:
     With ``binary``, y may hold two text labels.
     """
 
+    is_compressed = False  # if so, the rows are rounded stand-ins with the data's moments
+
     def __init__(self, X: Any, y: Any, sample_weight: Any = None, binary: bool = False) -> None:
         require_same_order(X=X, y=y, sample_weight=sample_weight)
         table = coded(X)

@@ -28,7 +28,8 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
     )
     if "gram" in vars(boxed):
         model.gram = boxed.gram
-    solid = np.abs(solution.coef) * model.spreads > 16 * EPS * model.scales.response
+    stiffness = np.sqrt(model.spreads**2 + lam * weights[1] / model.scales.stiffness)
+    solid = np.abs(solution.coef) * stiffness > 16 * EPS * model.scales.response
     solution = solution.changed(coef=(coef := bounds.prox(solution.coef * solid)))
     descent, (l1, l2) = -model.evaluate(solution).gradient, weights
     own = np.where(coef == 0, np.clip(descent, -lam * l1, lam * l1), lam * l1 * np.sign(coef))

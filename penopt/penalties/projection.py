@@ -27,10 +27,11 @@ def project(
 
     if (first := trial(least))[1] <= 0:
         return first[2], least
-    (low, above, outside), (high, below, inside) = bracket(
-        trial, first, guess, 4 * EPS * abs(radius)
-    )
+    tolerance = 4 * EPS * abs(radius)
+    (low, above, outside), (high, below, inside) = bracket(trial, first, guess, tolerance)
     if below > 0:
         return inside, math.inf
+    if -below <= tolerance:  # even a tiny share of the other end would fill in its zeros
+        return inside, high
     share = below / (below - above)
     return inside + share * (outside - inside), high + share * (low - high)

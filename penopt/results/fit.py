@@ -14,6 +14,7 @@ from penopt.base.tables import data_frame, text_table
 from penopt.losses import Loss
 from penopt.model.schema import Schema
 
+_NOT_UNIQUE = "Other coefficients are optimal too (unique=False). "
 CAVEATS = {
     "global": "",
     "local": "Guarantee: local, so the gap holds only near this fit. ",
@@ -191,7 +192,7 @@ class Fit(Immutable, Displayed):
         summary = (
             f"Fit at {self.form} = {self.strength:.8g}: r = {self.r:.8g}, loss = {self.loss:.8g}, "
             f"{len(shown)} of {len(names)} coefficients non-zero\n"
-            f"{CAVEATS[self.guarantee]}{'Not unique. ' * (self.unique is False)}"
+            f"{CAVEATS[self.guarantee]}{_NOT_UNIQUE * (self.unique is False)}"
             f"Relative gap {self.gap:.1e}, KKT residual {self.kkt:.1e}, by {self.solver}"
         )
         return "\n".join([summary, *remarks(self)]), rows

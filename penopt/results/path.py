@@ -30,6 +30,8 @@ class Batch(NamedTuple):
 class Inquirer(Protocol):
     """Finds what takes further solves; see `penopt.analysis.path_fits`."""
 
+    prover: Any
+
     def is_least(self, lam: float, proof: Certificate) -> bool: ...
 
     def deferred(
@@ -53,14 +55,16 @@ class Record:
         form = Form(self.forms.kind, float(self.forms.value[row]))
         multiplier, proof = _entry(batch, int((batch.rows == row).argmax()))
         lam: Any = multiplier
-        unique = None
+        unique = prover = None
         if self.inquirer is not None:
             least, unique = self.inquirer.deferred(form, proof.r)
+            prover = self.inquirer.prover(form, multiplier)
             lam = multiplier if self.inquirer.is_least(multiplier, proof) else least
         names = ("r", "loss", "objective", "lower_bound", "guarantee", "gap", "kkt")
         return {name: getattr(proof, name) for name in names} | {
             "lam": lam, "unique": unique, "form": form.kind, "strength": form.value,
             "solver": batch.route, "family": self.family, "is_global": self.is_global,
+            "prover": prover,
         }  # fmt: skip
 
     def __getstate__(self) -> dict[str, Any]:

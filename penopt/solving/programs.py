@@ -155,7 +155,7 @@ def lifted(model: Model, solution: Solution, run: Run) -> tuple[Twofold, Array]:
     units = np.where(moved > 0, moved, moved.max())
     inner_program = replace(
         whole, blocks=tuple(blocks), linear=whole.linear[outer:], constant=0.0, units=units,
-        outer=0, start=Twofold(0 * units), scale=np.abs(whole.linear[outer:]) @ units or 1.0,
+        outer=0, start=Twofold(0 * units), scale=float(abs(whole.linear[outer:]) @ units) or 1.0,
     )  # fmt: skip
     saddle = solve(inner_program, run, "The penalty's inner variables")
     blur = TIE * np.abs(saddle.x.high) + 100 * saddle.accuracy * units * (

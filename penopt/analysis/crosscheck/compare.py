@@ -82,7 +82,7 @@ def _proof(
 ) -> proofs.Proof | proofs.NotProvedError:
     coef, intercept = coordinates.to_data(reference)
     try:
-        return proofs.prove(coordinates.statement, form, coef, intercept, reference.lam)
+        return proofs.prove(coordinates.whole, form, coef, intercept, reference.lam)
     except proofs.NotProvedError as failure:
         return failure
 

@@ -6,8 +6,8 @@ from penopt.analysis.proofs.proof import FLOAT_DIGITS, NotProvedError, Proof
 from penopt.base.arrays import Array
 from penopt.base.errors import InputError
 from penopt.base.validation import count
-from penopt.model.coordinates import Statement
 from penopt.model.records import Form
+from penopt.model.statement import Statement
 
 __all__ = ["FLOAT_DIGITS", "NotProvedError", "Proof", "prove", "read_digits"]
 
@@ -37,6 +37,11 @@ def prove(
     With ``mixing``, the penalty is the elastic net of that α, which may lie outside [0, 1].
     """
     digits = read_digits(digits)
+    if statement.data.is_compressed:
+        raise InputError(
+            "A proof needs the original rows, and a compressed problem holds rounded stand-ins. "
+            "Prove a Problem on the data itself, or rely on fit.gap."
+        )
     from penopt.analysis.proofs.forms import prove_form
 
     statement.data.require_unchanged()

@@ -16,8 +16,8 @@ from penopt.analysis.proofs.numbers import ZERO, Number, decimal, exact, interva
 from penopt.analysis.proofs.proof import FLOAT_DIGITS, NotProvedError, Proof
 from penopt.analysis.proofs.search import Root, Undecided, optimal_root
 from penopt.analysis.proofs.statement import ExactProblem, require_small
-from penopt.model.coordinates import Statement
 from penopt.model.records import Form
+from penopt.model.statement import Statement
 from penopt.results.interval import Interval
 
 _SPARE_BITS = 74

@@ -21,7 +21,7 @@ from penopt.analysis.proofs.numbers import (
 from penopt.base.arrays import Array, dense, is_sparse
 from penopt.base.errors import InputError
 from penopt.constraints import Bounds, LinearConstraint
-from penopt.model.coordinates import Statement
+from penopt.model.statement import Statement
 from penopt.penalties.combined import Composed, Scaled, Sum
 from penopt.penalties.elastic_net import L1L2
 from penopt.penalties.ridged import Ridged

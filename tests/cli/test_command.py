@@ -22,7 +22,7 @@ from penopt import conventions
 from penopt.analysis.crosscheck import Report
 from penopt.cli import main
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 DATA = "examples/diabetes.csv --target progression"
 FRAME = pd.read_csv(ROOT / "examples" / "diabetes.csv")
 X, Y = FRAME.drop(columns="progression"), FRAME["progression"]

@@ -177,7 +177,7 @@ def test_a_value_reached_elsewhere_shortens_the_search_but_keeps_its_bound_valid
 
 
 def test_kinlays_experiment_gives_his_figures_within_sampling_error():
-    script = runpy.run_path(str(Path(__file__).parent.parent / "examples/kinlay_experiment.py"))
+    script = runpy.run_path(str(Path(__file__).parents[2] / "examples/kinlay_experiment.py"))
     uniform, correlated = script["DESIGNS"].values()
     errors, alphas, _ = script["experiment"](uniform, 100)
     spread = errors.std(axis=0) * np.sqrt(2 / 100)  # his means also come from 100 draws

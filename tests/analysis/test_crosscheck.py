@@ -100,7 +100,7 @@ def with_the_sample_deviation(right):
     def standardized(X, *rest):
         design, deviations = right(X, *rest)
         factors = np.full(len(deviations), (41 / 40) ** 0.5)
-        return design.divide(factors), deviations * factors
+        return design.divided(factors), deviations * factors
 
     return standardized
 
