@@ -12,7 +12,7 @@ from penopt.base.errors import (
     PenoptError,
     UnboundedError,
 )
-from penopt.base.tolerances import FEW_ROUNDINGS
+from penopt.base.tolerances import FEW_ROUNDINGS, WORST_GAP
 from penopt.certify.certificate import least_penalty_verdict, verdict
 from penopt.certify.judge import against, measure
 from penopt.model.model import Model
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 _RESIDUE = 1e-9  # of Ω's typical size; a solver may leave this much where the exact Ω is least
+_UNFELT = 1e-9  # of the typical λ
 _PAST_LAM_MAX = 1 + 1e-6  # clear of the error of lam_max itself
 
 
@@ -156,11 +157,29 @@ def slack_solution(solver: "Solver", form: Form) -> Solution | None:
     return replace(top, certificate=proof) if proof else None
 
 
-def is_nearly_null(model: Model, solution: Solution) -> bool:
-    """Tell whether Ω is so small that it may be only a solver's residue."""
-    if not model.penalty.built_in or model.direct:
-        return False
-    return bool(0 < solution.certificate.r <= _RESIDUE * model.kink_size)
+def nearby_end(solver: "Solver", form: Form, solution: Solution) -> Solution | None:
+    """Return an end in place of a Tikhonov solution that the gap cannot tell from it."""
+    model, proof = solver.model, solution.certificate
+    if form.value < _UNFELT * model.typical_lam:
+        return _below_rounding(solver, form, solution)
+    residue = (
+        model.penalty.built_in and not model.direct and 0 < proof.r <= _RESIDUE * model.kink_size
+    )
+    return above_lam_max(solver, form) if residue else None
+
+
+def _below_rounding(solver: "Solver", form: Form, solution: Solution) -> Solution | None:
+    """Where λΩ is lost in the gap, any minimizer of L passes. The solution is that of least Ω."""
+    proof = solution.certificate
+    if proof.objective - proof.lower_bound <= WORST_GAP * form.value * abs(proof.r):
+        return None
+    try:
+        top = replace(least_loss_fit(solver).solution, lam=form.value)
+    except (UnboundedError, NotConvergedError):
+        return None
+    assert solution.bound is not None
+    passes = against(solver.model, form, top, solution.bound, solver.run)
+    return top if passes and passes.r < proof.r - WORST_GAP * abs(proof.r) else None
 
 
 def above_lam_max(solver: "Solver", form: Form) -> Solution | None:

@@ -61,11 +61,7 @@ class Solver:
                 if null := ends.above_lam_max(self, form):
                     return null
                 raise
-            return (
-                ends.is_nearly_null(self.model, solution)
-                and ends.above_lam_max(self, form)
-                or solution
-            )
+            return ends.nearby_end(self, form, solution) or solution
         except OutOfTime:
             raise NotConvergedError(
                 f"No certified answer at {form} within time_limit = {self.run.time_limit:g} s. "
@@ -231,9 +227,8 @@ class Solver:
                 )
                 certify(model, form, solution, run, part, locally)
         except (FloatingPointError, np.linalg.LinAlgError, NotConvergedError, InputError) as error:
-            if isinstance(error, InputError) and (
-                asked or route.on_columns and route is next(self.plan(form.value))
-            ):
+            chosen = asked or (route.on_columns and route is next(self.plan(form.value)))
+            if chosen and isinstance(error, InputError):  # a limit on size that the user must hear
                 raise
             return f"broke down ({str(error).rstrip('.')})"
         return solution

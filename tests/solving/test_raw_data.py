@@ -90,3 +90,14 @@ def test_separated_classes_spend_the_whole_budget(r):
     fit = po.Problem(x, labels, loss=po.Logistic()).solve(r=r)
     assert fit.coef == pytest.approx([r], rel=1e-12)
     assert 0 <= fit.loss - math.log(27 / 4) / 7 + 1e-15 < math.exp(-r) + 2e-15
+
+
+@pytest.mark.parametrize("penalty", [po.Lasso(), po.TrendFilter(2), po.LInf()], ids=repr)
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_lam_below_rounding_still_selects_the_least_penalty(penalty, rows):
+    X, y = raw_data.plain(4, rows)
+    problem = po.Problem(X, y, penalty, constraints=po.LinearConstraint(np.ones(5), 1, 1))
+    coef, level = cp.Variable(5), cp.Variable()
+    exact_fits = [X @ coef + level == y, cp.sum(coef) == 1]
+    least = cp.Problem(cp.Minimize(penalty.expr(coef)), exact_fits).solve("CLARABEL")
+    assert problem.solve(lam=1e-33).r == pytest.approx(least, abs=1e-7)
