@@ -9,7 +9,9 @@ from penopt.base.tolerances import TIE
 from penopt.model.lowering import Lowered
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
+from penopt.model.rounding import penalty_rounding
 from penopt.model.tangent import optimal_face, subgradient
+from penopt.model.typical import kink_size, typical_lam
 from penopt.results.interval import Interval
 from penopt.solving import Solver, ends, programs
 from penopt.solving.multipliers import Multipliers
@@ -48,7 +50,7 @@ def lam_for(solver: Solver, r: float) -> Interval:
 def _within_rounding(solver: Solver, solution: Solution, end: float, side: int) -> float:
     """Move an end of the interval outwards for as long as Ω stays within its rounding."""
     assert solution.measured is not None
-    rounding, typical = 8 * solution.measured.penalty_resolution, solver.model.typical_lam
+    rounding, typical = 8 * solution.measured.penalty_resolution, typical_lam(solver.model)
 
     def hides(lam: float) -> bool:
         try:
@@ -89,7 +91,7 @@ def r_for(solver: Solver, lam: float) -> Interval:
         return Interval(value, value)
     lowered, question = Lowered.of(model), "The range of r"
     saddle = programs.solve(program := lowered.at(lam), solver.run, question)
-    face = replace(optimal_face(program, saddle), scale=abs(value) or model.kink_size)
+    face = replace(optimal_face(program, saddle), scale=abs(value) or kink_size(model))
     # On that face Ω is linear, with the slope that the penalty's multipliers give it.
     own = slice(len(lowered.loss.blocks), len(lowered.loss.blocks) + len(lowered.penalty.blocks))
     slope = lowered.penalty.linear + subgradient(program, saddle, own) / lam
@@ -137,7 +139,7 @@ def _has_least_penalty(solver: Solver, solution: Solution) -> bool:
     assert solution.measured is not None
     rounding = solution.measured.penalty_resolution
     if solver.model.mapped:
-        rounding += solver.model.penalty_rounding(solution.coef)
+        rounding += penalty_rounding(solver.model, solution.coef)
     if solution.certificate.r > least.value + 4 * rounding + least.rounding * bool(least.value):
         return False
     return not solution.lam < ends.least_penalty_fit(solver).lam * (1 - 1e-6)

@@ -13,6 +13,7 @@ from penopt.certify.judge import measure
 from penopt.certify.local import stationarity
 from penopt.certify.primal import Exact
 from penopt.model.records import Bound, Form, Solution
+from penopt.model.typical import typical_penalty
 from penopt.solving import Solver
 
 
@@ -35,7 +36,7 @@ def judge(solver: Solver, form: Form, coef: Array, intercept: float, tol: float)
     violation = max(own.infeasibility, abs(intercept - kept) / model.scales.response)
     size = max(point.excess + (abs(lam * point.penalty) if lam else 0.0), model.nearly_exact_loss)
     if form.kind == "delta":
-        size = max(abs(point.penalty), 1e-5 * model.typical_penalty)
+        size = max(abs(point.penalty), 1e-5 * typical_penalty(model))
     # Of many optima, one need not be rounded as luckily as another.
     resolution = point.penalty_resolution * (form.kind == "delta" or lam)
     if form.kind != "delta":

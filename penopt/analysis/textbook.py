@@ -11,6 +11,7 @@ from penopt.base.errors import InputError
 from penopt.base.run import Run
 from penopt.base.validation import count, number, positive
 from penopt.model.model import Model
+from penopt.model.proximal import prox_of
 from penopt.model.records import Solution
 from penopt.native.fista import iterate
 
@@ -61,7 +62,7 @@ def fista(
             "prox. Use problem.solve(solver='fista') for other problems."
         )
     lipschitz = _largest_curvature(model) if step is None else 1 / positive(step, "step")
-    prox, start = model.prox(model.penalty, model.p, Run()), np.zeros(model.p)
+    prox, start = prox_of(model, model.penalty, model.p, Run()), np.zeros(model.p)
     states = iterate(
         lambda coef: model.evaluate(Solution(coef)).gradient,
         lambda v, size: prox(v, size * lam),

@@ -18,6 +18,7 @@ from penopt.model.lowering import Lowered
 from penopt.model.model import Model
 from penopt.model.program import Program, Smooth
 from penopt.model.records import Form, Solution
+from penopt.model.rounding import gradient_rounding
 from penopt.model.tangent import free_directions, is_equality, optimal_face, subgradient, tangent
 from penopt.solving import Solver, ends, programs
 
@@ -87,7 +88,7 @@ def _flat_directions(model: Model, solution: Solution) -> Array | None:
     """
     penalty, steps, coef = model.penalty, model.penalty_steps, solution.coef
     gradient = model.evaluate(solution).gradient
-    size = _NUDGE * np.abs(gradient).max() + model.gradient_rounding(solution) * model.spreads
+    size = _NUDGE * np.abs(gradient).max() + gradient_rounding(model, solution) * model.spreads
     face, nudge = penalty.face(coef), size * (2 + np.cos(np.arange(model.p) ** 2.0))
     for side in (1, -1):
         other = penalty.face(

@@ -13,6 +13,7 @@ from penopt.base.arrays import TINY, Values
 from penopt.base.tolerances import FEW_ROUNDINGS, KKT_FACTOR, NEARLY_EXACT, WORST_GAP
 from penopt.model.model import Model
 from penopt.model.records import Bound, Form, Measured
+from penopt.model.typical import kink_size
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def least_penalty_verdict(
     """
     gap = abs(point.penalty - least) + point.penalty_rounding
     resolution = 4 * point.penalty_resolution
-    size = max(abs(point.penalty), resolution / WORST_GAP, NEARLY_EXACT * model.kink_size)
+    size = max(abs(point.penalty), resolution / WORST_GAP, NEARLY_EXACT * kink_size(model))
     relative = gap / size
     ok = (relative <= tol or gap <= resolution) and point.violation <= tol
     value = point.penalty

@@ -12,7 +12,9 @@ from penopt.base.arrays import Array
 from penopt.base.run import Run
 from penopt.certify.primal import Exact
 from penopt.certify.refinement import nearest_subgradient
-from penopt.model.model import Model, Piece
+from penopt.model.model import Model
+from penopt.model.pieces import Piece
+from penopt.model.proximal import prox_of
 from penopt.model.records import Bound, Measured, Solution
 
 
@@ -41,9 +43,10 @@ def stationarity(model: Model, solution: Solution, run: Run) -> tuple[float, Arr
     for piece, u in zip(pieces, multipliers, strict=True):
         if strength := solution.lam if piece.penalized else 1.0:
             atom, image, step = piece.atom, piece.image(coef), piece.step
-            nearby = model.prox(atom, len(u), run, trusted=True)(image + step * u, step * strength)
+            prox = prox_of(model, atom, len(u), run, trusted=True)
+            nearby = prox(image + step * u, step * strength)
             subgradient = u + (image - nearby) / step
             rise = strength * (atom.value(image) - atom.value(nearby))
             gap += abs(rise - subgradient @ (image - nearby))
-            residual = residual + piece.pull_back(subgradient)
+            residual = residual + piece.adjoint(subgradient)
     return gap, residual

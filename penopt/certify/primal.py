@@ -12,7 +12,9 @@ from penopt.constraints import Bounds
 from penopt.linalg.twofold import Twofold, product
 from penopt.model.model import Model
 from penopt.model.origin import Columns
+from penopt.model.proximal import prox_of
 from penopt.model.records import Measured, Solution
+from penopt.model.rounding import penalty_rounding
 
 _SMALLEST_SIZE = 1e-3  # of a constrained quantity's typical size, which stands in where it is 0
 _PAIRWISE = 16 * EPS  # the rounding of NumPy's pairwise sum of positive terms, and of the terms
@@ -106,7 +108,7 @@ class Exact:
         resolution += shift**2 * max(self.sizes.stiffness, loss.total_weight * loss.smooth)
         value = self._penalty()
         if self.solution.penalty is None:
-            own, blur = _penalty_rounding(model, coef, value), model.penalty_rounding(coef)
+            own, blur = _penalty_rounding(model, coef, value), penalty_rounding(model, coef)
         else:
             own = blur = 4 * FEW_ROUNDINGS * abs(value)
         return Measured(
@@ -140,7 +142,7 @@ def violation(model: Model, coef: Array, run: Run) -> float:
             continue
         sizes = np.abs(coef) + _SMALLEST_SIZE * model.scales.response / model.spreads
         sizes = sizes if matrix is None else abs(matrix) @ sizes
-        outside = np.abs(image - model.prox(atom, len(image), run)(image, 1.0))
+        outside = np.abs(image - prox_of(model, atom, len(image), run)(image, 1.0))
         sizes = np.where(sizes > 0, sizes, 1.0) if isinstance(atom, Bounds) else sizes.max()
         worst = max(worst, float((outside / sizes).max()))
     return worst
@@ -153,7 +155,7 @@ def _penalty_rounding(model: Model, coef: Array, value: Values) -> Values:
         return own
     if model.penalty.built_in and not model.mapped:
         return own + 2 * sum_rounding(model.n) * value
-    return own + model.penalty_rounding(coef) * max(1.0, math.sqrt(model.n) / 16)
+    return own + penalty_rounding(model, coef) * max(1.0, math.sqrt(model.n) / 16)
 
 
 def _all_columns(model: Model) -> Columns:

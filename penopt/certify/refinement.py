@@ -22,7 +22,8 @@ from penopt.constraints import Bounds
 from penopt.linalg.rank import independent_columns
 from penopt.linalg.systems import Solve, steady_normal_solver
 from penopt.linalg.twofold import Twofold, product
-from penopt.model.model import Model, Piece
+from penopt.model.model import Model
+from penopt.model.pieces import Piece
 from penopt.model.records import Bound, Solution
 
 _GIVE = 1e-8  # the weight of a multiplier at its limit, where a move costs in the first order
@@ -294,8 +295,8 @@ def _outside(model: Model, theta: Array, terms: list[_Term], index: Array) -> Ar
     unsure = sum_rounding(model.n) * model.gradient_size(theta) * model.magnitudes
     for piece, term in zip(model.pieces, terms, strict=True):
         if piece.matrix is not None:
-            gradient += piece.pull_back(term.multiplier.high)
-            sizes = piece.absolute().pull_back(np.abs(term.multiplier.high))
+            gradient += piece.adjoint(term.multiplier.high)
+            sizes = piece.absolute().adjoint(np.abs(term.multiplier.high))
             unsure += sum_rounding(len(term.image)) * sizes
     ends = (np.abs(model.unblocked(gradient + side * unsure)) for side in (1, -1))
     multiplier = np.maximum(*ends)

@@ -18,6 +18,7 @@ from penopt.base.tolerances import FEW_ROUNDINGS, sum_rounding
 from penopt.certify.primal import Sizes, in_float64, sizes_at, violation
 from penopt.constraints import Bounds
 from penopt.model.model import Model
+from penopt.model.proximal import prox_of
 from penopt.model.records import Bound, Measured, Point, Solution
 from penopt.penalties.elastic_net import L1L2
 
@@ -170,9 +171,9 @@ def _held_by_constraints(model: Model, solution: Solution) -> tuple[Array, Array
     for piece, own in zip(model.pieces[1:], (solution.multipliers or [])[1:], strict=False):
         own = piece.atom.valid_multipliers(own)
         image, sizes = piece.image(solution.coef), piece.absolute()
-        held += piece.pull_back(own)
+        held += piece.adjoint(own)
         slack += piece.atom.complementarity(image, own)
-        unsure += sum_rounding(len(own) + model.p) * sizes.pull_back(np.abs(own))
+        unsure += sum_rounding(len(own) + model.p) * sizes.adjoint(np.abs(own))
     return held, unsure, slack
 
 
@@ -185,7 +186,7 @@ def _kkt(model: Model, solution: Solution, u: Array, sizes: Sizes, run: Run) -> 
             penalty if isinstance(penalty, L1L2) else L1L2(*weights), trial, strengths
         )
     else:
-        moved = model.prox(penalty, model.p, run)(trial, strengths)
+        moved = prox_of(model, penalty, model.p, run)(trial, strengths)
     worst = np.abs((coef - moved) / (steps * model.spreads)).max(axis=-1)
     if model.free_intercept:
         worst = max(worst, abs(model.evaluate(solution).theta.sum()))

@@ -14,6 +14,7 @@ from penopt.expressions.programs import split_model
 from penopt.model.model import Model
 from penopt.model.principal_axes import row_axes
 from penopt.model.records import Form, Solution
+from penopt.model.typical import typical_penalty
 from penopt.penalties import Ridge
 
 # CVXPY and a solver's factorization need a few hundred bytes for each entry of the model.
@@ -55,7 +56,7 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
             objective = fit / scale
             bound, factor = _penalty_bound(model, x, units, size, form.value)
         else:
-            scale = model.typical_penalty / boost
+            scale = typical_penalty(model) / boost
             objective = size / scale
             if bound is None:
                 bound, factor = (fit - form.value) / model.scales.loss <= 0, 1 / model.scales.loss
@@ -197,7 +198,7 @@ def _penalty_bound(
         if radius == 0:
             return cp.norm2(cp.multiply(lengths / lengths.max(), x)) <= 0, math.inf
         return cp.norm2(cp.multiply(lengths / math.sqrt(radius), x)) <= 1, 1 / (2 * radius)
-    unit = abs(radius) or model.typical_penalty
+    unit = abs(radius) or typical_penalty(model)
     return size / unit <= radius / unit, 1 / unit
 
 

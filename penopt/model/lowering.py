@@ -17,6 +17,7 @@ from penopt.model.model import Model
 from penopt.model.origin import Columns, LinearMap
 from penopt.model.program import AT_MOST_ZERO, ZERO, Block, Cones, Program, Smooth, block_of
 from penopt.model.records import Solution
+from penopt.model.typical import kink_size
 from penopt.penalties.base import Penalty
 
 
@@ -52,7 +53,7 @@ class Lowered:
             )
 
         self.loss, self.constraints = program("loss"), program("constraints")
-        self.penalty = replace(program("penalty"), constant=self._constant, scale=model.kink_size)
+        self.penalty = replace(program("penalty"), constant=self._constant, scale=kink_size(model))
 
     @classmethod
     def of(cls, model: Model) -> "Lowered":

@@ -4,23 +4,20 @@ The coefficients are b = s∘β and act on centred columns. With the squared los
 removes the intercept; other losses keep it as a variable.
 """
 
-import math
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from penopt.base.arrays import EPS, Array, Matrix, Values, weighted_squares
-from penopt.base.errors import InputError
+from penopt.base.arrays import EPS, Array, Values, weighted_squares
 from penopt.base.immutable import cached
-from penopt.base.run import Run
-from penopt.base.tolerances import CONIC_ROUNDING, FEW_ROUNDINGS, NEARLY_EXACT
+from penopt.base.tolerances import NEARLY_EXACT
 from penopt.constraints import Bounds
 from penopt.designs.design import LARGEST_EXPLICIT, Design
-from penopt.expressions.programs import ConeProgram
 from penopt.losses import Loss
 from penopt.model.origin import Origin
+from penopt.model.pieces import Piece, pooled
 from penopt.model.records import Point, Solution
 from penopt.penalties.base import Penalty, Term
 
@@ -28,24 +25,6 @@ _LARGEST_GRAM = 6000
 _OUTLYING = 100.0  # times the median size of y; a robust loss takes no scale from beyond it
 
 Value = TypeVar("Value")
-
-
-class Piece(NamedTuple):
-    """A term h(matrix·b) with the prox steps that suit the data's scale."""
-
-    atom: Any
-    matrix: Matrix | None
-    step: Values
-    penalized: bool
-
-    def image(self, coef: Array) -> Array:
-        return coef if self.matrix is None else self.matrix @ coef
-
-    def pull_back(self, vector: Array) -> Array:
-        return vector if self.matrix is None else vector @ self.matrix
-
-    def absolute(self) -> "Piece":
-        return self._replace(matrix=None if self.matrix is None else abs(self.matrix))
 
 
 class Model:
@@ -147,7 +126,7 @@ class Model:
         gradient = self.evaluate(solution).gradient
         if solution.multipliers is not None:
             for piece, own in zip(self.pieces, solution.multipliers, strict=True):
-                gradient = gradient if piece.matrix is None else gradient + piece.pull_back(own)
+                gradient = gradient if piece.matrix is None else gradient + piece.adjoint(own)
         return gradient
 
     def unblocked(self, gradient: Array) -> Array:
@@ -163,53 +142,6 @@ class Model:
         if not isinstance(theta, np.ndarray):
             return self.loss.total_weight * theta / self.weights
         return np.sqrt(self.loss.total_weight * weighted_squares(theta, 1 / self.weights))
-
-    def gradient_rounding(self, solution: Solution) -> Values:
-        """Estimate the rounding error of zⱼᵀθ for a column of unit spread."""
-        point, scales = self.evaluate(solution), self.scales
-        stiffness = scales.stiffness
-        if self.loss.smooth:
-            stiffness = self.gradient_size(self.loss.curvature(self.y, point.eta, self.weights))
-        size = np.abs(solution.coef) @ self.spreads + abs(solution.intercept) + scales.response
-        own = self.gradient_size(point.theta)
-        return 64 * EPS * (own + stiffness * size)
-
-    def penalty_rounding(self, coef: Array) -> float:
-        """Estimate by how much a few roundings of each coefficient change Ω."""
-        if not self.penalty.built_in:
-            conic = self.penalty.has_inner_variables(self.p)
-            size = abs(self.penalty.value(coef)) + self._variation(coef)
-            return (CONIC_ROUNDING if conic else 4 * FEW_ROUNDINGS) * size
-        total = 4 * FEW_ROUNDINGS * self.penalty.value(coef)
-        for piece in self.pieces:
-            if piece.penalized and piece.matrix is not None:
-                blur = 2 * FEW_ROUNDINGS * piece.absolute().image(np.abs(coef))
-                image = np.abs(piece.image(coef))
-                total += max(piece.atom.value(image + blur) - piece.atom.value(image), 0.0)
-        return total
-
-    def prox(self, atom: Any, size: int, run: Run, trusted: bool = False) -> Any:
-        """Return an atom's prox(v, step); from its expression if it has none, or none to trust."""
-        if atom.built_in and (not isinstance(atom, Penalty) or atom.provides("prox")):
-            return atom.prox
-        trusted = trusted or run.distrusts_prox
-        if isinstance(atom, Penalty) and atom.provides("prox") and not trusted:
-            return _checked(atom.prox)
-        if atom not in run.cone_programs:
-            build = atom.expr if isinstance(atom, Penalty) else lambda b: (0, atom.expr(b))
-            typical = float(np.abs(self.typical_coef).max())
-            run.cone_programs[atom] = ConeProgram(build, size, typical)
-        return run.cone_programs[atom].prox
-
-    def pooled(self, steps: Array, atom: Any, power: float = -1.0) -> Values:
-        """Take a power mean of steps over each block of an atom, as its prox demands."""
-        if isinstance(atom, Penalty) and atom.l1_l2() is not None:
-            return steps
-        labels = atom.blocks(len(steps))
-        if labels is None:
-            return float((steps**power).sum() / len(steps)) ** (1 / power)
-        totals, counts = np.bincount(labels, steps**power), np.bincount(labels)
-        return (totals[labels] / counts[labels]) ** (1 / power)
 
     @cached
     def direct(self) -> bool:
@@ -249,6 +181,11 @@ class Model:
     def gram(self) -> Array:
         return self.design.gram(self.weights)
 
+    @property
+    def has_gram(self) -> bool:
+        """Whether the Gram matrix has been formed already."""
+        return "gram" in vars(self)
+
     @cached
     def correlations(self) -> Array:
         return self.design.correlate(self.weights * self.y)
@@ -261,7 +198,7 @@ class Model:
     @cached
     def spreads(self) -> Array:
         """The columns' sizes, with a stand-in for a column of zeros."""
-        if self.design.gathered and "gram" in vars(self):
+        if self.design.gathered and self.has_gram:
             spreads = np.sqrt(np.abs(self.gram.diagonal()) / self.loss.total_weight)
         else:
             spreads = self.design.spreads
@@ -273,9 +210,9 @@ class Model:
     def magnitudes(self) -> Array:
         """The sizes of the columns as they are stored, which set the rounding of products."""
         sampled = self.screenable or self.design.entries <= LARGEST_EXPLICIT
-        if sampled or ("gram" in vars(self) and self.design.gathered):
+        if sampled or (self.has_gram and self.design.gathered):
             return self.spreads + self.design.offsets
-        if "gram" in vars(self):
+        if self.has_gram:
             exact = np.sqrt(np.abs(self.gram.diagonal()) / self.loss.total_weight)
         else:
             exact = self.design.root_mean_squares
@@ -297,12 +234,12 @@ class Model:
     @cached
     def penalty_steps(self) -> Values:
         """Steps short enough for the stiffest coefficient of each block."""
-        return self.pooled(self.steps, self.penalty)
+        return pooled(self.steps, self.penalty)
 
     @cached
     def probing_steps(self) -> Values:
         """Steps long enough that rounding hides no coefficient's gradient."""
-        return self.pooled(self.steps, self.penalty, 1.0)
+        return pooled(self.steps, self.penalty, 1.0)
 
     @cached
     def pieces(self) -> list[Piece]:
@@ -312,7 +249,7 @@ class Model:
             for atom, matrix in terms:
                 steps = self.steps if matrix is None else (matrix * matrix) @ self.steps
                 steps = np.where(steps > 0, steps, 1.0)
-                pieces.append(Piece(atom, matrix, self.pooled(steps, atom, 0.1), penalized))
+                pieces.append(Piece(atom, matrix, pooled(steps, atom, 0.1), penalized))
         return pieces
 
     @property
@@ -369,66 +306,6 @@ class Model:
         return Scales(float(excess), gradient, response, gradient / response)
 
     @cached
-    def typical_coef(self) -> Array:
-        """Coefficients of the size that the data calls for."""
-        return self._sized(-self.steps * self.evaluate(self.start()).gradient)
-
-    @cached
-    def typical_penalty(self) -> float:
-        """A positive number of the size by which Ω varies, on the columns cheapest to use."""
-        return self._least_variation(1.0) or 1.0
-
-    @cached
-    def kink_size(self) -> float:
-        """The typical Ω without its smooth part, which dwarfs a kink at 0 where y is large.
-
-        Small errors in the coefficients show in Ω at this rate. With no kink it is the typical Ω.
-        """
-        near, nearer = (self._least_variation(share) / share for share in (1e-10, 1e-11))
-        linear = abs(nearer - near) < 0.1 * near
-        return min(nearer, self.typical_penalty) if linear else self.typical_penalty
-
-    @property
-    def penalty_dust(self) -> float:
-        """What a solver may leave in Ω. Splitting leaves more, where multipliers are not unique."""
-        return (1e-14 if self.direct else 1e-11) * self.kink_size
-
-    @property
-    def typical_lam(self) -> float:
-        return self.scales.loss / self.typical_penalty
-
-    @cached
-    def strong_lam(self) -> float:
-        """A λ near lam_max. On wide data it is far above the typical one, where solves are slow."""
-        pull, levels = -self.evaluate(self.start()).gradient, [self.typical_lam]
-        if self.penalty.built_in and self.penalty.provides("dual_norm"):
-            levels.append(float(self.penalty.dual_norm(pull)))
-        elif self.penalty.built_in:  # each direction b gives lam_max ≥ pullᵀb / Ω(b)
-            urgency = np.abs(pull) / self.spreads
-            for least in np.sort(urgency)[-(8 ** np.arange(int(math.log(self.p, 8)) + 1))]:
-                coef = self._sized(self.steps * pull * (urgency >= least))
-                levels.append(float(pull @ coef) / (float(self.penalty.value(coef)) or math.inf))
-        return max(level for level in levels if level < math.inf)
-
-    def _sized(self, direction: Array) -> Array:
-        size = math.sqrt(np.sum(self.design.shares * self.design.predict(direction) ** 2))
-        if size > 0:
-            return direction * (self.scales.response / size)
-        return self.scales.response / self.spreads * np.cos(np.arange(self.p))
-
-    def _least_variation(self, share: float) -> float:
-        sizes = [self._variation(share * self.typical_coef)]
-        if self.spreads.max() > 10 * self.spreads.min():
-            sizes.append(self._variation(share * self._sized(self.typical_coef / self.steps)))
-        return min((size for size in sizes if size), default=0.0)
-
-    def _variation(self, coef: Array) -> float:
-        rough = np.abs(coef) * np.cos(np.arange(self.p))
-        values = np.array([self.penalty.value(b) for b in (coef, rough, 0 * rough)])
-        values = values[np.isfinite(values)]
-        return float(np.ptp(values)) if values.size else 0.0
-
-    @cached
     def _null_intercept(self) -> float:
         return self.loss.best_constant(self.y, self.weights) if self.free_intercept else 0.0
 
@@ -444,20 +321,3 @@ class Scales(NamedTuple):
     gradient: float
     response: float
     stiffness: float
-
-
-def _checked(prox: Any) -> Any:
-    """Shield the solvers from a user's prox that edits its argument or misshapes its result."""
-
-    def call(v: Array, step: Values) -> Array:
-        result = np.asarray(prox(v.copy(), step), dtype=float)
-        if result.shape != v.shape:
-            raise InputError(
-                f"The prox returned shape {result.shape} for an argument of shape {v.shape}. "
-                "Test it with penopt.testing.check_penalty."
-            )
-        if not np.isfinite(result).all():
-            raise FloatingPointError("the prox returned NaN or infinity")
-        return result
-
-    return call

@@ -21,12 +21,12 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
     assert weights is not None
     boxed = model.derived(_boxed)
     boxed.scales = model.scales
-    if "gram" in vars(model):
+    if model.has_gram:
         boxed.gram = model.gram
     solution = newton.solve(
         boxed, lam, Solution(bounds.prox(start.coef), start.intercept), run, rough
     )
-    if "gram" in vars(boxed):
+    if boxed.has_gram:
         model.gram = boxed.gram
     stiffness = np.sqrt(model.spreads**2 + lam * weights[1] / model.scales.stiffness)
     solid = np.abs(solution.coef) * stiffness > 16 * EPS * model.scales.response

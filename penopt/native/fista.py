@@ -10,7 +10,9 @@ import numpy as np
 from penopt.base.arrays import Array, Values
 from penopt.base.run import Run
 from penopt.model.model import Model
+from penopt.model.proximal import prox_of
 from penopt.model.records import Form, Solution
+from penopt.model.typical import typical_lam
 from penopt.native.quadratic import Quadratic
 from penopt.penalties.projection import project
 
@@ -94,7 +96,7 @@ def solve(
 ) -> Solution:
     """Run FISTA, projected for the Ivanov form, to a relative KKT residual of ``accuracy``."""
     p, steps = model.p, model.penalty_steps
-    prox = model.prox(model.penalty, p, run)
+    prox = prox_of(model, model.penalty, p, run)
     shrink = Shrinker(model, prox, form, steps)
     sizes = model.scales.gradient * model.spreads
     if model.loss.quadratic:
@@ -146,7 +148,7 @@ class Shrinker:
 
     def _search(self, v: Array, size: float) -> Array:
         model, radius = self._model, self._form.value
-        guess, metric = self._lam or model.typical_lam, size * self._metric
+        guess, metric = self._lam or typical_lam(model), size * self._metric
         nearest, self._lam = project(
             model.penalty.value, self._prox, v, radius, metric, guess, self._least_lam
         )

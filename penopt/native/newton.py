@@ -6,6 +6,7 @@ from penopt.base.arrays import EPS
 from penopt.base.run import Run
 from penopt.model.model import Model
 from penopt.model.records import Solution
+from penopt.model.rounding import gradient_rounding
 from penopt.native.quadratic import Quadratic
 from penopt.native.subproblem import ROUGH, Subproblem
 
@@ -58,7 +59,7 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
             current.converged = False
             break
         near = length == 1 and problem.exact and residual * size < 1e-6 * model.scales.gradient
-        if near and residual <= final + model.gradient_rounding(trial) / (8 * size or 1.0):
+        if near and residual <= final + gradient_rounding(model, trial) / (8 * size or 1.0):
             break
         enough = min(ROUGH, 0.1 * residual**2) if residual > 1e-6 else 0.0
     return current

@@ -38,7 +38,7 @@ class Quadratic:
         self._products = 0
         self._block: tuple[Array, Array] | None = None
         self.gram: Array | None = None
-        held = self._own and "gram" in vars(model)
+        held = self._own and model.has_gram
         if held or model.p <= (LARGEST_EAGER_GRAM if self._own else _LARGEST_EAGER_HESSIAN):
             diagonal = self.hold().diagonal()
         else:

@@ -22,6 +22,7 @@ from penopt.base.immutable import cached
 from penopt.base.run import Run
 from penopt.linalg.systems import normal_solver, require_little_fill
 from penopt.model.model import Model
+from penopt.model.proximal import prox_of
 from penopt.model.records import Solution
 from penopt.native import kinked
 from penopt.native.blocks import Block, curvature_rows, snap
@@ -50,7 +51,7 @@ class Splitting:
         for atom, matrix, step, penalized in self._pieces:
             plain, strength = matrix is None, lam if penalized else 1.0
             matrix = identity if matrix is None else matrix @ identity
-            prox = model.prox(atom, matrix.shape[0], run)
+            prox = prox_of(model, atom, matrix.shape[0], run)
             self.blocks.append(Block(atom, prox, strength, matrix, step, plain))
         self._root = np.sqrt(model.weights) + np.zeros(model.n)
         if not model.loss.smooth:

@@ -9,6 +9,8 @@ from penopt.base.immutable import cached
 from penopt.base.run import Run
 from penopt.expressions import programs
 from penopt.model.model import Model
+from penopt.model.pieces import pooled
+from penopt.model.proximal import prox_of
 from penopt.model.records import Form
 from penopt.native import face_newton, fista, proximal_point
 from penopt.native.active_set import ActiveSet
@@ -144,7 +146,7 @@ class Subproblem:
         self, form: Form, x: Array, tolerance: Callable[[Array], Array], limit: int
     ) -> tuple[Array, float, bool]:
         model, quadratic, steps = self.model, self.quadratic, self._steps
-        prox = model.prox(model.penalty, len(x), self.run)
+        prox = prox_of(model, model.penalty, len(x), self.run)
         shrink = fista.Shrinker(model, prox, form, steps, self._least_lam)
         iterates = fista.iterate(quadratic.gradient, shrink, x, steps, hessian=quadratic.estimate)
         state, converged = fista.drive(iterates, tolerance, limit, self.run)
@@ -152,4 +154,4 @@ class Subproblem:
 
     @cached
     def _steps(self) -> Values:
-        return self.model.pooled(1 / self.quadratic.diagonal, self.model.penalty)
+        return pooled(1 / self.quadratic.diagonal, self.model.penalty)

@@ -119,9 +119,9 @@ class Batches:
     ) -> Solution | None:
         if not part.suits_gram:
             return None
-        pull, start = -self._model.evaluate(previous).gradient[index], previous.coef[index]
+        descent, start = -self._model.evaluate(previous).gradient[index], previous.coef[index]
         coef = homotopy.walk(
-            part.gram, pull, self._weights[index], start, previous.lam, lams, self._solver.run
+            part.gram, descent, self._weights[index], start, previous.lam, lams, self._solver.run
         )
         # At a knot the entering coefficient is only rounding.
         coef *= np.abs(coef) > 1e-12 * part.scales.response / part.spreads

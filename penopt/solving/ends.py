@@ -17,6 +17,7 @@ from penopt.certify.certificate import least_penalty_verdict, verdict
 from penopt.certify.judge import against, measure
 from penopt.model.model import Model
 from penopt.model.records import Form, Measured, Solution
+from penopt.model.typical import kink_size, typical_lam, typical_penalty
 from penopt.solving import existence, null_fit, unpenalized
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ def slack_solution(solver: "Solver", form: Form) -> Solution | None:
         # Within the rounding of δ, Ω can fall by the root of that. A small λ bounds it.
         proofs = []
         for power in range(6, 16, 2):
-            lam = 10.0**-power * point.excess / (abs(point.penalty) or model.typical_penalty)
+            lam = 10.0**-power * point.excess / (abs(point.penalty) or typical_penalty(model))
             bound = solver.penalized(lam, None).bound
             assert bound is not None
             proofs.append(verdict(model, form, point, bound, solver.run.tol))
@@ -160,10 +161,10 @@ def slack_solution(solver: "Solver", form: Form) -> Solution | None:
 def nearby_end(solver: "Solver", form: Form, solution: Solution) -> Solution | None:
     """Return an end in place of a Tikhonov solution that the gap cannot tell from it."""
     model, proof = solver.model, solution.certificate
-    if form.value < _UNFELT * model.typical_lam:
+    if form.value < _UNFELT * typical_lam(model):
         return _below_rounding(solver, form, solution)
     residue = (
-        model.penalty.built_in and not model.direct and 0 < proof.r <= _RESIDUE * model.kink_size
+        model.penalty.built_in and not model.direct and 0 < proof.r <= _RESIDUE * kink_size(model)
     )
     return above_lam_max(solver, form) if residue else None
 

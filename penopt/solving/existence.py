@@ -7,7 +7,10 @@ from penopt.base.errors import InfeasibleError, UnboundedError
 from penopt.base.run import Run
 from penopt.conic import scaled
 from penopt.model.model import Model, once_per_model
+from penopt.model.proximal import prox_of
 from penopt.model.records import Solution
+from penopt.model.rounding import penalty_rounding
+from penopt.model.typical import typical_coef
 from penopt.penalties.base import coordinate_basis
 
 
@@ -81,8 +84,8 @@ def require_no_escape(model: Model, solution: Solution, run: Run) -> None:
 def _ignored_directions(model: Model) -> Array:
     if model.penalty.built_in or model.penalty.provides("null_space"):
         return model.null_space
-    value, base = model.penalty.value, model.typical_coef
-    level, ignored = value(base) + model.penalty_rounding(base), np.zeros(model.p, dtype=bool)
+    value, base = model.penalty.value, typical_coef(model)
+    level, ignored = value(base) + penalty_rounding(model, base), np.zeros(model.p, dtype=bool)
     for j in range(model.p):
         far = 1e3 * np.abs(base).max() * np.eye(1, model.p, j)[0]
         ignored[j] = max(value(base + far), value(base - far)) <= level
@@ -124,7 +127,7 @@ def _escapes(model: Model, penalized: bool, run: Run) -> bool:
     for atom, matrix in model.constraints:
         if not atom.built_in:
             image = far if matrix is None else matrix @ far
-            outside = image - model.prox(atom, len(image), run)(image, 1.0)
+            outside = image - prox_of(model, atom, len(image), run)(image, 1.0)
             if np.abs(outside).max() > 1e-4 * np.abs(image).max():
                 return False
     return True

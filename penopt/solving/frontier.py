@@ -15,6 +15,7 @@ from penopt.base.errors import NotConvergedError, UnboundedError
 from penopt.base.tolerances import KKT_FACTOR
 from penopt.certify.judge import against
 from penopt.model.records import Form, Solution, Stored
+from penopt.model.typical import strong_lam, typical_lam
 from penopt.solving import ends
 from penopt.solving.routes import Route
 
@@ -30,7 +31,7 @@ _STEP_LIMIT = 200
 
 def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = None) -> Solution:
     """Find the frontier's point with Ω = r or L = δ. The first solve is by ``route``."""
-    model, typical = solver.model, solver.model.typical_lam
+    model, typical = solver.model, typical_lam(solver.model)
     target = form.value
     if form.kind == "delta":  # of the fits whose loss is δ to rounding, the one of least Ω
         target += 2 * EPS * (abs(target) + abs(model.least_loss)) - model.least_loss
@@ -57,7 +58,7 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
     # The loss moves less than Ω does, so δ must be met more closely than r.
     tolerance = (1e-13 if form.kind == "r" else 1e-14) * abs(target)
     informed = 0 < hint.lam < math.inf
-    lam, growth = (hint.lam, 1.001) if informed else (0.15 * model.strong_lam, 2.0)
+    lam, growth = (hint.lam, 1.001) if informed else (0.15 * strong_lam(model), 2.0)
     before: Solution | None = None
     low = high = fallback = None
     last, chord_step, label, erratic = hint, False, "", 0

@@ -20,7 +20,9 @@ from penopt.model.lowering import Lowered
 from penopt.model.model import Model
 from penopt.model.program import ZERO, Program, block_of
 from penopt.model.records import Bound, Form, Solution
+from penopt.model.rounding import gradient_rounding, penalty_rounding
 from penopt.model.tangent import free_directions, optimal_face
+from penopt.model.typical import kink_size, strong_lam, typical_coef, typical_penalty
 from penopt.native import barrier
 from penopt.penalties.base import Term
 from penopt.penalties.elastic_net import L1L2
@@ -47,13 +49,13 @@ def least_penalty(solver: "Solver") -> Least:
     model = solver.model
     if model.penalty.vanishes_at_zero and existence.admits_zero(model):
         # Dβ itself rounds, and the square of a rounded coefficient is the least that a float holds.
-        blur = 4 * model.penalty_rounding(model.typical_coef) if model.mapped else 0.0
+        blur = 4 * penalty_rounding(model, typical_coef(model)) if model.mapped else 0.0
         return Least(0.0, blur)
     if programs.fits(model, _LARGEST_FACE) and (found := _by_program(solver)) is not None:
         return found
     anchor = _settle(solver, np.zeros(model.p))
     value = float(model.penalty.value(anchor))
-    rounding = 4 * model.penalty_rounding(anchor) + CONIC_ROUNDING * model.kink_size
+    rounding = 4 * penalty_rounding(model, anchor) + CONIC_ROUNDING * kink_size(model)
     return Least(value * (abs(value) > rounding), rounding, anchor)
 
 
@@ -86,7 +88,7 @@ def lam_max(solver: "Solver", fit: Solution) -> float:
     kinks = model.loss.kinks(model.y, point.eta, 1e-7 * model.scales.response)
     if penalty.vanishes_at_zero and (not model.constraints or boxed) and kinks <= model.intercept:
         gradient = model.unblocked(point.gradient)
-        rounding = model.gradient_rounding(fit) * model.spreads
+        rounding = gradient_rounding(model, fit) * model.spreads
         if not model.null_space.size and np.all(np.abs(gradient) <= rounding):
             return 0.0
         if penalty.provides("dual_norm"):
@@ -180,7 +182,7 @@ def _on_flat_set(solver: "Solver", least: Least) -> Solution:
     """
     model, anchor, solution, excess = solver.model, least.anchor, None, math.inf
     assert anchor is not None
-    for lam in 1.5 * model.strong_lam * 4.0 ** np.arange(10):
+    for lam in 1.5 * strong_lam(model) * 4.0 ** np.arange(10):
         with contextlib.suppress(NotConvergedError):
             solution = solver.penalized(lam, solution)
             before, excess = excess, solution.certificate.r - least.value
@@ -189,7 +191,7 @@ def _on_flat_set(solver: "Solver", least: Least) -> Solution:
                 value = solution.bound.value - lam * least.value
                 bound = solution.bound._replace(lam=0.0, value=value)
                 return _certified(solver, replace(solution, lam=0.0), bound, least)
-    size, flat = np.abs(model.typical_coef).max(), np.zeros((model.p, 0))
+    size, flat = np.abs(typical_coef(model)).max(), np.zeros((model.p, 0))
     probes = np.random.default_rng(0)
     while flat.shape[1] < model.p - 1:
         push = size * probes.normal(size=model.p)
@@ -220,10 +222,10 @@ def _settle(solver: "Solver", point: Array) -> Array:
     from scipy import sparse
 
     model = solver.model
-    size = float(np.abs(model.typical_coef).max())
+    size = float(np.abs(typical_coef(model)).max())
     identity = sparse.eye_array(model.p, format="csc")
     design = Design(identity if model.p > 150 else identity.toarray(), 1 / model.p)
-    lam, change = size**2 / model.typical_penalty, math.inf
+    lam, change = size**2 / typical_penalty(model), math.inf
     for count in range(60):
         near = Model(design, point, Squared(), model.penalty, model.constraints, False)
         near.scales = near.scales._replace(loss=size**2 / 2, gradient=size, response=size)

@@ -13,6 +13,7 @@ from penopt.base.tolerances import rank_tolerance
 from penopt.base.validation import real_array
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
+from penopt.model.typical import typical_lam
 from penopt.solving import Solver
 from penopt.solving.batches import Batches, last_of
 
@@ -44,13 +45,13 @@ def default_grid(solver: Solver, size: int, *, whole_spectrum: bool = True) -> A
     model = solver.model
     depth = _TALL_DEPTH if model.n > model.p else _WIDE_DEPTH
     try:
-        top = solver.solve(Form("lam", math.inf)).lam or model.typical_lam
+        top = solver.solve(Form("lam", math.inf)).lam or typical_lam(model)
     except (UnboundedError, NotConvergedError):
         if model.penalty.built_in:
             raise
         top = math.inf
     if not top < math.inf:  # no λ gives the null fit: go from strong shrinkage to almost none
-        top, depth = model.typical_lam / _SLIGHT, _TALL_DEPTH * depth
+        top, depth = typical_lam(model) / _SLIGHT, _TALL_DEPTH * depth
     if whole_spectrum:
         depth = min(depth, max(_SLIGHT * _least_ridge_eigenvalue(model) / top, _LEAST_DEPTH))
     return depth ** (np.arange(size) / max(size - 1, 1)) * top

@@ -13,6 +13,7 @@ from penopt.certify import refinement, scaling
 from penopt.conic import scaled
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
+from penopt.model.typical import typical_lam
 from penopt.native import bounded, fista, hinges, interior, newton, ridge
 from penopt.native.splitting import Splitting
 from penopt.solving import programs
@@ -71,7 +72,7 @@ def _by_newton(model: Model, form: Form, start: Solution, run: Run) -> Solution:
 
 def _lam_of(model: Model, form: Form, start: Solution) -> float:
     """Return the form's λ, or the best guess at it."""
-    return form.value if form.kind == "lam" else start.lam or 0.1 * model.typical_lam
+    return form.value if form.kind == "lam" else start.lam or 0.1 * typical_lam(model)
 
 
 def _by_fista(model: Model, form: Form, start: Solution, run: Run) -> Solution:
@@ -84,7 +85,7 @@ def _by_cvxpy(solver: str, model: Model, form: Form, start: Solution, run: Run) 
         accuracy = _NEWTON_ACCURACY if model.direct else _FIRST_ACCURACY
     answer = scaled.solve(model, form, solver, accuracy, run)
     if answer is None:  # such as a bound on the loss that these columns cannot meet
-        lam = {"lam": form.value, "r": start.lam or model.typical_lam, "delta": 0.0}[form.kind]
+        lam = {"lam": form.value, "r": start.lam or typical_lam(model), "delta": 0.0}[form.kind]
         return finish(model, Form("lam", lam), start, run)
     return _finished(model, form, _onto_face(model, answer, run), run)
 
@@ -192,8 +193,8 @@ def is_lasso_ball(model: Model, form: Form) -> bool:
 
 
 def _finished(model: Model, form: Form, rough: Solution, run: Run) -> Solution:
-    if form.kind != "lam" and not 1e-9 * model.typical_lam < rough.lam < math.inf:
-        rough = replace(rough, lam=0.0 if rough.lam < math.inf else model.typical_lam)
+    if form.kind != "lam" and not 1e-9 * typical_lam(model) < rough.lam < math.inf:
+        rough = replace(rough, lam=0.0 if rough.lam < math.inf else typical_lam(model))
         if not is_lasso_ball(model, form):
             return rough
     exact = finish(model, form, rough, run)

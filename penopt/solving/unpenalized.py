@@ -18,6 +18,7 @@ from penopt.model.lowering import Lowered
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution, Stored
 from penopt.model.tangent import optimal_face
+from penopt.model.typical import kink_size, typical_lam
 from penopt.native import barrier
 from penopt.solving import existence, programs
 
@@ -54,7 +55,7 @@ def solve(solver: "Solver") -> End:
             solution, least = method(solver, first)
             assert solution.bound is not None
             if against(model, _UNPENALIZED, solution, solution.bound, solver.run):
-                size = abs(solution.certificate.r) + 1e-9 * model.kink_size
+                size = abs(solution.certificate.r) + 1e-9 * kink_size(model)
                 if solution.certificate.r - least <= WORST_GAP * size:
                     return End(solution, least)
     raise NotConvergedError(
@@ -138,7 +139,7 @@ def _with_same_predictions(solver: "Solver", first: Solution) -> End:
         coef = _least_squares(model, target, 1 / np.sqrt(model.ridge_weights))[0]
         return End(first.changed(coef=coef, bound=first.bound), model.penalty.value(coef))
     shift, solution, miss = np.zeros(model.n), None, np.inf
-    typical = model.replaced(y=target, loss=Squared()).typical_lam
+    typical = typical_lam(model.replaced(y=target, loss=Squared()))
     lam = 0.03 * typical
     for _ in range(150):
         inner = model.replaced(y=target + shift, loss=Squared())
@@ -161,7 +162,7 @@ def _in_the_limit(solver: "Solver", first: Solution) -> End:
     """Follow λ down to 0, for a loss whose minimizers need not share their predictions."""
     model, solution = solver.model, first
     assert first.measured is not None
-    for lam in model.typical_lam * 0.01 ** np.arange(1, 7):
+    for lam in typical_lam(model) * 0.01 ** np.arange(1, 7):
         solution = solver.penalized(lam, solution)
         proof, excess = solution.certificate, solution.certificate.loss - first.certificate.loss
         if excess <= 4 * first.measured.loss_rounding:

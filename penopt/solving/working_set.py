@@ -24,7 +24,7 @@ class WorkingSet:
 
     @property
     def holds_gram(self) -> bool:
-        return self.part is not None and "gram" in vars(self.part)
+        return self.part is not None and self.part.has_gram
 
     def sample(self) -> Model:
         """Return a model of the kind that the inner solver will be given."""

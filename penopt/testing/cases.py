@@ -15,6 +15,7 @@ from penopt.base.errors import InputError, NotConvergedError, UnboundedError
 from penopt.base.validation import count
 from penopt.constraints import Bounds
 from penopt.losses import Logistic, Loss, Poisson
+from penopt.model.typical import typical_lam
 from penopt.penalties import Penalty
 from penopt.problem import Problem
 
@@ -125,7 +126,7 @@ def hard_cases(
 
 def _solved(name: str, problem: Problem, share: float, keywords: dict[str, Any]) -> Case:
     top = problem.lam_max
-    lam = share * (top if 0 < top < math.inf else problem.model.typical_lam)
+    lam = share * (top if 0 < top < math.inf else typical_lam(problem.model))
     fit = problem.solve(lam=lam)
     return Case(name, problem, lam, fit.r, fit.loss, fit.coef, fit.intercept, keywords)
 

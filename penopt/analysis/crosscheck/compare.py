@@ -23,6 +23,7 @@ from penopt.expressions import cvx
 from penopt.model.coordinates import Coordinates
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
+from penopt.model.typical import typical_lam
 from penopt.solving import Solver
 
 _NAMES = {"tikhonov": "the Tikhonov leg", "ivanov": "the Ivanov leg", "fista": "the FISTA leg"}
@@ -107,7 +108,7 @@ class _Comparison:
         self.model, self.reference, self.tol = referee.model, reference, tol
         self.lam = form.value if form.kind == "lam" else reference.lam
         self.r = form.value if form.kind == "r" else reference.certificate.r
-        self._lam_slack = tol * max(self.lam, 1e-2 * self.model.typical_lam)
+        self._lam_slack = tol * max(self.lam, 1e-2 * typical_lam(self.model))
         # Both cost solves or factorizations, so they are asked only about a difference.
         self.unique: Callable[[], bool | None] = cache(
             lambda: is_unique(referee, Form("lam", self.lam), reference)
@@ -204,11 +205,11 @@ class _Comparison:
     def _distance(self, one: Solution, other: Solution) -> _Distance:
         model, scales = self.model, self.model.scales
         first, second, own = (model.evaluate(each) for each in (one, other, self.reference))
-        floor = 1e-2 * scales.response
+        least = 1e-2 * scales.response
         coef = _relative(
-            (one.coef - other.coef) * model.spreads, self.reference.coef * model.spreads, floor
+            (one.coef - other.coef) * model.spreads, self.reference.coef * model.spreads, least
         )
-        fitted = _relative(first.eta - second.eta, own.eta - self.reference.intercept, floor)
+        fitted = _relative(first.eta - second.eta, own.eta - self.reference.intercept, least)
         values = [self._objective(model, each) for each in (one, other)]
         objective = abs(values[0] - values[1]) / max(abs(values[1]), 1e-2 * scales.loss)
         gradient = 0.0
@@ -236,5 +237,5 @@ def _is_well_conditioned(model: Model) -> bool:
     return bool(np.all(singular[:1] <= _WORST_CONDITION * singular))
 
 
-def _relative(difference: np.ndarray, reference: np.ndarray, floor: float) -> float:
-    return float(np.abs(difference).max() / max(np.abs(reference).max(), floor))
+def _relative(difference: np.ndarray, reference: np.ndarray, least: float) -> float:
+    return float(np.abs(difference).max() / max(np.abs(reference).max(), least))

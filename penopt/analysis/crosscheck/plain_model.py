@@ -14,6 +14,8 @@ from penopt.expressions import cvx
 from penopt.expressions.programs import evaluate
 from penopt.model.coordinates import Coordinates
 from penopt.model.records import Form, Solution
+from penopt.model.rounding import penalty_rounding
+from penopt.model.typical import kink_size
 
 _LARGEST_SOLVED = 5000  # entries of X
 _FEASIBLE = 1e-9  # the relative violation up to which the plain model's own answer counts
@@ -47,7 +49,7 @@ class PlainModel:
         slack = tol * max(excess, model.nearly_exact_loss) + self._loss_rounding(coef, intercept)
         if not abs(loss - proof.loss) <= slack:
             return f"the plain model has the loss {loss:.8g} at the answer, not {proof.loss:.8g}"
-        blur = 16 * model.penalty_rounding(answer.coef) + tol * model.kink_size * self._has_inner
+        blur = 16 * penalty_rounding(model, answer.coef) + tol * kink_size(model) * self._has_inner
         if not abs(penalty - proof.r) <= tol * abs(proof.r) + blur:
             return f"the plain model has the penalty {penalty:.8g} at the answer, not {proof.r:.8g}"
         if self.is_solved and lam < math.inf and (rival := self._solve(lam)) is not None:

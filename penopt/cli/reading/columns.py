@@ -85,8 +85,8 @@ class Selection:
                     self.predictors.append(k)
                 else:
                     (self.row_names if index else self.unnamed).append(k)
-        if stray := self.factors - set(self.predictors):
-            raise InputError(f"--factor names {names[min(stray)]!r}, which is not a predictor.")
+        if unused := self.factors - set(self.predictors):
+            raise InputError(f"--factor names {names[min(unused)]!r}, which is not a predictor.")
         if twins := _repeated(names[k] for k in self.predictors):
             find_column(names, twins[0], "a predictor")
 
