@@ -14,6 +14,7 @@ from penopt.base.arrays import EPS, Values
 from penopt.base.errors import NotConvergedError, UnboundedError
 from penopt.base.tolerances import KKT_FACTOR
 from penopt.certify.judge import against
+from penopt.model.model import Model
 from penopt.model.records import Form, Solution, Stored
 from penopt.model.typical import strong_lam, typical_lam
 from penopt.solving import ends
@@ -26,6 +27,7 @@ _NARROW = 1e-11  # a relative width of the bracket on λ within which any λ wil
 _NEGLIGIBLE_LAM = 1e-11  # of the typical one; near it the loss stops falling, to rounding
 _CHORD = 1e-8  # the relative error up to which the slope of a chord is used
 _SETTLED = 1e-9  # a relative step in λ that is not worth another solve
+_FIRST_SHARE = 0.15
 _STEP_LIMIT = 200
 
 
@@ -58,10 +60,10 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
     # The loss moves less than Ω does, so δ must be met more closely than r.
     tolerance = (1e-13 if form.kind == "r" else 1e-14) * abs(target)
     informed = 0 < hint.lam < math.inf
-    lam, growth = (hint.lam, 1.001) if informed else (0.15 * strong_lam(model), 2.0)
+    lam, growth = (hint.lam, 1.001) if informed else (_first_lam(model, form), 2.0)
     before: Solution | None = None
     low = high = fallback = None
-    last, chord_step, label, erratic = hint, False, "", 0
+    last, chord_step, label, erratic, nearest = hint, False, "", 0, math.inf
     for count in range(_STEP_LIMIT):
         last = solver.penalized(lam, last, route if count == 0 else None)
         if count == 0 and route is not None and last.route.startswith(route.name):
@@ -88,6 +90,8 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
             erratic += not excess(high) <= excess(last) <= excess(low)
         low, high = (last, high) if excess(last) > 0 else (low, last)
         level, previous, before = before is not None and math.isnan(secant), before, last
+        closing = model.loss.smooth and abs(excess(last)) < 0.2 * nearest
+        nearest = min(nearest, abs(excess(last)))
 
         if low and high:
             width, mixed = abs(high.lam - low.lam), _mix(low, high, excess)
@@ -99,13 +103,12 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
                 return mixed
             if width <= 1e-15 * high.lam or erratic > 12:
                 break
-            chord_step = (
-                not model.loss.strictly_convex and not chord_step and _has_a_chord(low, high)
-            )
+            may_be_straight = not (model.loss.strictly_convex or closing)
+            chord_step = may_be_straight and not chord_step and _has_a_chord(low, high)
             lam = _chord(low, high) if chord_step else secant
             if chord_step and low.lam * (1 - 1e-9) <= lam <= high.lam * (1 + 1e-9):
                 continue
-            if not low.lam < lam < high.lam or count % 8 == 7:
+            if not low.lam < lam < high.lam or (count % 8 == 7 and not closing):
                 lam = math.sqrt(low.lam * high.lam)
             continue
         if low and (level or lam > 1e3 * typical) and (end := ends.tight_solution(solver, form)):
@@ -134,6 +137,16 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
     raise solver.failure(form, mixed if low and high else last)
 
 
+def _first_lam(model: Model, form: Form) -> float:
+    """Start below lam_max. On raw columns that is far off, but λ·r is under the null loss too."""
+    lam = _FIRST_SHARE * strong_lam(model)
+    if form.kind == "r" and form.value > 0 and model.penalty.vanishes_at_zero:
+        return min(
+            lam, max(2 * _FIRST_SHARE * model.scales.loss / form.value, _NEGLIGIBLE_LAM * lam)
+        )
+    return lam
+
+
 def _along_the_escape(
     solver: "Solver", before: Solution, last: Solution, radius: float
 ) -> Solution | None:
@@ -144,13 +157,7 @@ def _along_the_escape(
     from scipy.optimize import brentq
 
     model, step = solver.model, last.coef - before.coef
-    try:
-        ends.least_loss_fit(solver)
-    except UnboundedError:
-        pass
-    except NotConvergedError:
-        return None
-    else:
+    if not _is_separated(solver):
         return None
     step *= np.abs(step) * model.spreads > 1e-6 * np.abs(step * model.spreads).max()
 
@@ -166,6 +173,14 @@ def _along_the_escape(
         last.lam * (last.lam / before.lam) ** length,
         route=last.route,
     )
+
+
+def _is_separated(solver: "Solver") -> bool:
+    try:
+        ends.least_loss_fit(solver)
+    except (UnboundedError, NotConvergedError) as error:
+        return isinstance(error, UnboundedError)
+    return False
 
 
 def _chord(first: Solution, second: Solution) -> float:
