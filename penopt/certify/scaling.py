@@ -44,8 +44,8 @@ def on_columns(
 ) -> tuple[Measured, Bound]:
     """Bound a solution, or a stack, of the L1L2 family by the model's ``part`` on some columns.
 
-    A column at zero whose gradient is safely below λ·l1 adds nothing. If any other column is not
-    of that kind, the bound is −∞.
+    The other coefficients are zero, and add nothing if their gradients are safely below λ·l1.
+    Otherwise the bound is −∞.
     """
     point, weights = model.evaluate(solution), model.penalty.l1_l2()
     assert weights is not None
@@ -53,19 +53,22 @@ def on_columns(
         solution.coef[..., index], solution.intercept, solution.lam, stable=solution.stable,
         point=Point(point.eta, point.loss, point.theta, point.gradient[..., index]),
     )  # fmt: skip
-    magnitudes = part.spreads + pick(model.design.offsets, index)
-    measured, bound, error = _bound(
-        part, narrow, magnitudes, pick(model.design.removed, index), run
-    )
-    if np.ndim(error):
-        error = error.max()
+    removed = pick(model.design.removed, index)
+    magnitudes = part.spreads + abs(part.design.means - removed)
+    measured, bound, error = _bound(part, narrow, magnitudes, removed, run)
+    error = error.max() if np.ndim(error) else error
     excess = np.abs(point.gradient)
-    excess += error * model.magnitudes
-    idle = excess <= column(solution.lam) * weights[0]
-    idle &= solution.coef == 0
-    idle[..., index] = True
-    if np.count_nonzero(idle) < idle.size:
-        bound = bound._replace(value=np.where(idle.all(axis=-1), bound.value, -np.inf)[()])
+    excess -= column(solution.lam) * weights[0]
+    excess[..., index] = -np.inf
+    # Only a column that is nearly in needs its own size, for the rounding of its gradient.
+    near = excess > -error * model.design.size_limit
+    if np.count_nonzero(near):
+        near = np.flatnonzero(near.reshape(-1, model.p).any(axis=0))
+        close = model.design.take(near)
+        sizes = close.root_mean_squares + abs(close.means - pick(model.design.removed, near))
+        idle = (excess[..., near] + error * sizes <= 0).all(axis=-1)
+        bound = bound._replace(value=np.where(idle, bound.value, -np.inf)[()])
+    assert np.count_nonzero(narrow.coef) == np.count_nonzero(solution.coef)
     return measured, bound
 
 

@@ -21,6 +21,7 @@ from penopt.designs.column_sizes import root_mean_squares
 
 LARGEST_EXPLICIT = 100_000  # entries; above it a centred copy costs more than it saves
 _SAMPLED_ROWS = 16
+_SAMPLE_MARGIN = 1e4
 _LARGEST_IMPLICIT_MEAN = 100.0  # in standard deviations; the product loses that many roundings
 
 
@@ -226,6 +227,14 @@ class Design:
         if missed.size:
             spreads[missed] = self.take(missed).root_mean_squares
         return spreads
+
+    @cached
+    def size_limit(self) -> float:
+        """A size far above that of any column as it is stored; dense data is sampled."""
+        entries = self.matrix.data if self.is_sparse else self.matrix[:_SAMPLED_ROWS]
+        largest = max(entries.max(initial=0.0), -entries.min(initial=0.0)) or np.inf
+        least = 1.0 if self.divisors is None else self.divisors.min()
+        return float(_SAMPLE_MARGIN * largest / least)
 
     @cached
     def single(self) -> "Design | Single":

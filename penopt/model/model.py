@@ -262,10 +262,11 @@ class Model:
         """Whether all constraints are bounds on single coefficients."""
         return all(isinstance(atom, Bounds) and matrix is None for atom, matrix in self.constraints)
 
-    @property
+    @cached
     def mapped(self) -> bool:
         """Whether some term acts on a linear map of the coefficients."""
-        return any(piece.matrix is not None for piece in self.pieces)
+        terms = (*self.penalty.terms(self.p), *self.constraints)
+        return any(term.matrix is not None for term in terms)
 
     @cached
     def loss_atom(self) -> Any:

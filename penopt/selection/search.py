@@ -64,12 +64,12 @@ class _Search:
         self._scored: dict[float, Array] = {}
 
     def curve(self, grid: Array) -> Curve:
-        if (new := np.setdiff1d(grid, list(self._scored))).size:
+        if (new := np.array(sorted(set(grid.tolist()) - self._scored.keys()))).size:
             scores = self._by_formula(new)
             if scores is None:
                 scores = self.refitting.scores(self.whole.data, self.splits, new, self.n_jobs)
             self._scored.update(zip(new.tolist(), scores.T, strict=True))
-        scores = np.column_stack([self._scored[strength] for strength in grid.tolist()])
+        scores = np.array([self._scored[strength] for strength in grid.tolist()]).T
         sign = -1 if self.refitting.scorer.greater_is_better else 1
         return Curve(self.refitting.over, grid, scores, self._fold_weights(), sign)
 

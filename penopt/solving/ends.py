@@ -161,7 +161,8 @@ def slack_solution(solver: "Solver", form: Form) -> Solution | None:
 def nearby_end(solver: "Solver", form: Form, solution: Solution) -> Solution | None:
     """Return an end in place of a Tikhonov solution that the gap cannot tell from it."""
     model, proof = solver.model, solution.certificate
-    if form.value < _UNFELT * typical_lam(model):
+    lost = proof.objective - proof.lower_bound > WORST_GAP * form.value * abs(proof.r) > 0
+    if lost and form.value < _UNFELT * typical_lam(model):
         return _below_rounding(solver, form, solution)
     residue = (
         model.penalty.built_in and not model.direct and 0 < proof.r <= _RESIDUE * kink_size(model)
@@ -172,8 +173,6 @@ def nearby_end(solver: "Solver", form: Form, solution: Solution) -> Solution | N
 def _below_rounding(solver: "Solver", form: Form, solution: Solution) -> Solution | None:
     """Where λΩ is lost in the gap, any minimizer of L passes. The solution is that of least Ω."""
     proof = solution.certificate
-    if proof.objective - proof.lower_bound <= WORST_GAP * form.value * abs(proof.r):
-        return None
     try:
         top = replace(least_loss_fit(solver).solution, lam=form.value)
     except (UnboundedError, NotConvergedError):
