@@ -25,6 +25,8 @@ from penopt.model.program import (
 _ROW_ROUNDING = 64 * EPS  # of the terms of a row at its kink
 _ALIGNED = 1e-9  # rows of cones' axes that agree this closely are the same row
 
+_ALIGNED = 1e-7
+
 
 class Tangent(NamedTuple):
     """The derivative along d: slopeᵀd plus the kinks, for d within the constraints.
@@ -205,6 +207,9 @@ def _face_of_cones(
         rows = np.flatnonzero(ray[labels] & is_tail)
         owner = heads[labels[rows]]
         axis = -u[rows] / u[owner]
+        # x and u line up only to the root of the gap, and the ray must pass through the apex too.
+        aligned = np.abs(s[rows] - axis * s[owner]) < _ALIGNED * s[owner]
+        axis = np.divide(s[rows], s[owner], out=axis, where=aligned)
         select = sparse.eye_array(len(s), format="csr")
         across = (select[rows] - times(select[owner], axis[:, None])) @ block.map.matrix
         plane = block_of(across, ZERO)._replace(is_data=block.is_data, is_rounded=True)

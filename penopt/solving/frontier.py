@@ -6,6 +6,7 @@ The frontier's slope is −λ. A straight piece is one λ with many r; a corner 
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,6 +58,9 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
                 break
         return bool(proof or best and against(model, form, candidate, best, solver.run))
 
+    tight, slack = (
+        cache(partial(f, solver, form)) for f in (ends.tight_solution, ends.slack_solution)
+    )
     # The loss moves less than Ω does, so δ must be met more closely than r.
     tolerance = (1e-13 if form.kind == "r" else 1e-14) * abs(target)
     informed = 0 < hint.lam < math.inf
@@ -80,7 +84,7 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
                 if exact.certificate.gap <= solver.run.tol or fallback:
                     return exact
                 fallback = exact  # one more step may reach the tolerance
-            elif end := ends.tight_solution(solver, form) or ends.slack_solution(solver, form):
+            elif end := tight() or slack():
                 return end
         if chord_step and low and high and _both_optimal(low, high, last):
             flat = replace(_mix(low, high, excess), lam=last.lam)
@@ -111,9 +115,9 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
             if not low.lam < lam < high.lam or (count % 8 == 7 and not closing):
                 lam = math.sqrt(low.lam * high.lam)
             continue
-        if low and (level or lam > 1e3 * typical) and (end := ends.tight_solution(solver, form)):
+        if low and (level or lam > 1e3 * typical) and (end := tight()):
             return end
-        if high and (level or lam < 1e-4 * typical) and (end := ends.slack_solution(solver, form)):
+        if high and (level or lam < 1e-4 * typical) and (end := slack()):
             return end
         if high and previous and form.kind == "r" and lam < _NEGLIGIBLE_LAM * typical:
             far = _along_the_escape(solver, previous, last, target)
@@ -132,7 +136,7 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
         lam, growth = lam * factor**sign, min(max(factor, growth) ** 1.5, 4.0 ** (1 + count // 4))
         if not 1e-290 < lam < 1e290:
             break
-    if end := fallback or ends.tight_solution(solver, form) or ends.slack_solution(solver, form):
+    if end := fallback or tight() or slack():
         return end
     raise solver.failure(form, mixed if low and high else last)
 

@@ -82,3 +82,20 @@ def test_a_constant_column_can_slide_between_its_neighbour_and_zero():
     problem = po.Problem(np.c_[X[:, 0], np.full(50, 3.0)], Y, po.FusedLasso(1.0))
     assert problem.solve(lam=0.1).unique is False
     assert po.Problem(X[:, :2], Y, po.FusedLasso(1.0)).solve(lam=0.1).unique is True
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_groups_that_all_tie_on_the_simplex(seed):
+    """Ω is 1 wherever each group is even, so the null fit is that of the groups' means."""
+    data, y = raw_data.plain(seed)
+    groups, spread = (
+        [[0, 1], [2, 3], [4]],
+        np.array([[0.5, 0.5, 0, 0, 0], [0, 0, 0.5, 0.5, 0], [0, 0, 0, 0, 1]]),
+    )
+
+    def simplex(p):
+        return [po.Bounds(0), po.LinearConstraint(np.ones(p), 1, 1)]
+
+    shares = po.Problem(data @ spread.T, y, constraints=simplex(3)).solve(lam=0).coef
+    null = po.Problem(data, y, po.GroupLasso(groups), constraints=simplex(5)).solve(lam=np.inf)
+    assert null.coef == pytest.approx(shares @ spread, abs=1e-8) and null.r == pytest.approx(1)

@@ -200,7 +200,8 @@ class _Comparison:
             return lam_error > 1000 * duals_apart or apart.fitted > 1000 * fits_apart
         if not self.model.loss.smooth:
             return True
-        return not (apart.gradient <= self.tol and apart.objective <= self.tol**2)  # a flat valley
+        flat_valley = apart.gradient <= 100 * self.tol and apart.objective <= self.tol**2
+        return not flat_valley
 
     def _distance(self, one: Solution, other: Solution) -> _Distance:
         model, scales = self.model, self.model.scales

@@ -53,7 +53,7 @@ class Leg:
             return interior.solve(model, form.value, self.run, finish=False)
         if not model.direct:
             return Splitting(model, form.value, self.run).solve(start, _ACCURACY, finish=False)
-        limit = 100_000 if model.penalty.provides("prox") else 5000
+        limit = 100_000 if model.penalty.provides("prox") else 2500
         accuracy = _ACCURACY / 100 if model.penalty.provides("prox") else _ACCURACY
         return fista.solve(model, form, start, self.run, accuracy, limit)
 
