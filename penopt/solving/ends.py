@@ -112,7 +112,10 @@ def tight_solution(solver: "Solver", form: Form) -> Solution | None:
             raise
         return None
     if form.kind == "r":
-        return least_penalty_fit(solver)
+        null, spare = least_penalty_fit(solver), form.value - max(least.value, point.penalty)
+        # The last digits of r can buy a real fall in the loss, at a rate of up to lam_max.
+        buys = null.lam < math.inf and null.lam * spare > WORST_GAP * point.excess
+        return None if buys and point.excess > solver.model.nearly_exact_loss else null
     if point.loss > form.value + _loss_resolution(solver.model, point):
         return None
     proof = least_penalty_verdict(
@@ -162,12 +165,14 @@ def nearby_end(solver: "Solver", form: Form, solution: Solution) -> Solution | N
     """Return an end in place of a Tikhonov solution that the gap cannot tell from it."""
     model, proof = solver.model, solution.certificate
     lost = proof.objective - proof.lower_bound > WORST_GAP * form.value * abs(proof.r) > 0
-    if lost and form.value < _UNFELT * typical_lam(model):
-        return _below_rounding(solver, form, solution)
+    unfelt = lost and form.value < _UNFELT * typical_lam(model)
+    if unfelt and (top := _below_rounding(solver, form, solution)):
+        return top
     residue = (
         model.penalty.built_in and not model.direct and 0 < proof.r <= _RESIDUE * kink_size(model)
     )
-    return above_lam_max(solver, form) if residue else None
+    # Where coefficients cancel, a point beside the null fit can round more luckily than it does.
+    return above_lam_max(solver, form) if residue or proof.gap > solver.run.tol else None
 
 
 def _below_rounding(solver: "Solver", form: Form, solution: Solution) -> Solution | None:

@@ -101,3 +101,11 @@ def test_a_lam_below_rounding_still_selects_the_least_penalty(penalty, rows):
     exact_fits = [X @ coef + level == y, cp.sum(coef) == 1]
     least = cp.Problem(cp.Minimize(penalty.expr(coef)), exact_fits).solve("CLARABEL")
     assert problem.solve(lam=1e-33).r == pytest.approx(least, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_above_lam_max_the_null_fit_stands_where_coefficients_cancel(seed):
+    X, y = raw_data.timestamps(seed)
+    problem = po.Problem(X, y, po.TrendFilter(2), po.Quantile(0.5), intercept=False)
+    null = problem.solve(lam=1.001 * problem.lam_max)
+    assert null.r <= 4 * np.spacing(np.abs(null.coef).max())
