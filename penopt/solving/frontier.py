@@ -119,7 +119,7 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
             return end
         if high and (level or lam < 1e-4 * typical) and (end := slack()):
             return end
-        if high and previous and form.kind == "r" and lam < _NEGLIGIBLE_LAM * typical:
+        if high and previous and form.kind == "r" and lam < 100 * _NEGLIGIBLE_LAM * typical:
             far = _along_the_escape(solver, previous, last, target)
             if far is not None and accepted(far, last):
                 return far
@@ -133,6 +133,8 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
             factor = min(max((secant / lam) ** sign, 1 + 1e-9), max(growth, 5.0))
         else:
             factor = max(growth, 2.0) if level or secant <= 0 else growth
+        if lam < 100 * _NEGLIGIBLE_LAM * typical and high and not model.loss.of_residuals:
+            factor = min(factor, 4.0)  # on separated data, few λ can prove the limit in float64
         lam, growth = lam * factor**sign, min(max(factor, growth) ** 1.5, 4.0 ** (1 + count // 4))
         if not 1e-290 < lam < 1e290:
             break

@@ -8,6 +8,9 @@ import pytest
 import raw_data
 
 import penopt as po
+from penopt.base.run import Run
+from penopt.certify import refinement, scaling
+from penopt.certify.primal import Exact
 
 rational = np.vectorize(Fraction, otypes=[object])
 DATA = {
@@ -132,3 +135,17 @@ def test_the_bounds_of_the_other_two_forms(name):
     by_delta = problem.solve(delta=np.nextafter(float(loss), np.inf))
     assert loss * (1 - Fraction(1e-9)) <= Fraction(by_r.lower_bound) <= loss
     assert size * (1 - Fraction(1e-6)) <= Fraction(by_delta.lower_bound) <= size
+
+
+@pytest.mark.parametrize("alpha", [1.0, 0.5])
+@pytest.mark.parametrize("name", DATA)
+def test_the_bound_from_a_wrong_point_is_still_below_the_optimum(name, alpha):
+    X, y = DATA[name]()
+    problem, lam = po.Problem(X, y, po.ElasticNet(alpha)), 2.0**-5
+    least = optimum(X, y, rational(np.full(X.shape[1], alpha * lam)), Fraction((1 - alpha) * lam))
+    for other in (4 * lam, 64 * lam):
+        fit = problem.solve(lam=other)
+        point = problem.coordinates.from_data(fit.coef, fit.intercept).changed(lam=lam)
+        cheap = scaling.whole(problem.model, point, Run())[1]
+        careful = refinement.bound(Exact(problem.model, point), None, Run())
+        assert cheap.value <= least and careful.value <= least

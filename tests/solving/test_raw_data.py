@@ -83,7 +83,7 @@ def test_constant_counts_are_fitted_by_their_logarithm(lam):
     assert not fit.coef.any() and fit.intercept == pytest.approx(math.log(7), abs=1e-14)
 
 
-@pytest.mark.parametrize("r", [5, 22, 60])
+@pytest.mark.parametrize("r", [5, 22, 35, 50, 60, 200])
 def test_separated_classes_spend_the_whole_budget(r):
     """The rows at x = 0 stay tied, and the loss falls to theirs as the slope grows."""
     x, labels = np.array([[-2.0], [-1], [0], [0], [0], [1], [3]]), [0, 0, 0, 1, 1, 1, 1]
