@@ -126,6 +126,9 @@ def _by_program(solver: "Solver", zeros: Array | None = None) -> Least | None:
         return None
     rounding += abs(value - bound)
     face = optimal_face(program, saddle)
+    if (corner := _nearest_corner(solver.model)) is not None:
+        face = replace(face, blocks=(block_of(np.eye(p), ZERO, corner),))
+        return Least(value * (abs(value) > rounding), rounding, face=face)
     found = Least(value * (abs(value) > rounding), rounding, face=face)
     # Where Ω is as flat as a cube, 24 digits of its value pin only 8 of the coefficients.
     sizes = np.abs(saddle.x.high / program.units)[:p]
@@ -135,6 +138,15 @@ def _by_program(solver: "Solver", zeros: Array | None = None) -> Least | None:
         if other is not None and other.value <= found.value + 1e-20 * program.scale:
             return other
     return found
+
+
+def _nearest_corner(model: Model) -> Array | None:
+    """Under bounds, an elastic net is least nearest to 0, however little a column adds to Ω."""
+    weights = model.penalty.l1_l2()
+    if weights is None or len(model.constraints) != 1 or not model.only_bounds:
+        return None
+    strict = np.all(weights[0] + weights[1] > 0)
+    return model.constraints[0].atom.prox(np.zeros(model.p)) if strict else None
 
 
 def _in_null_space(solver: "Solver", least: Least) -> Solution:

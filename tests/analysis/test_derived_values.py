@@ -99,3 +99,11 @@ def test_groups_that_all_tie_on_the_simplex(seed):
     shares = po.Problem(data @ spread.T, y, constraints=simplex(3)).solve(lam=0).coef
     null = po.Problem(data, y, po.GroupLasso(groups), constraints=simplex(5)).solve(lam=np.inf)
     assert null.coef == pytest.approx(shares @ spread, abs=1e-8) and null.r == pytest.approx(1)
+
+
+def test_lam_max_at_bounds_too_small_to_show_in_the_penalty():
+    sizes = 100.0 ** np.arange(5)
+    lower = 0.1 / sizes
+    problem = po.Problem(X * sizes, Y, po.Ridge(), constraints=po.Bounds(lower, 30 * lower))
+    assert np.array_equal(problem.solve(lam=np.inf).coef, lower)
+    assert problem.lam_max == pytest.approx((descent(Y, 0.1) * sizes / lower).max())
