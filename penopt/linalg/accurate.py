@@ -7,6 +7,7 @@ are exact in float64. Only the products of the small remainders are rounded.
 import numpy as np
 
 from penopt.base.arrays import Array
+from penopt.linalg.twofold import two_sum
 
 _BLOCK_ENTRIES = 2**15  # the slices of one block of rows stay in the processor's cache
 
@@ -53,9 +54,8 @@ def _products(left: list[Array], right: list[Array]) -> list[Array]:
 
 
 def _accumulate(high: Array, low: Array | float, terms: list[Array]) -> tuple[Array, Array]:
-    """Add terms to high + low, keeping each addition's rounding error (Knuth's two-sum)."""
+    """Add terms to high + low, keeping each addition's rounding error."""
     for term in terms:
-        total = high + term
-        share = total - high
-        high, low = total, low + ((high - (total - share)) + (term - share))
+        high, error = two_sum(high, term)
+        low = low + error
     return high, np.asarray(low)
