@@ -25,7 +25,7 @@ from penopt.constraints import Bounds, held_at_zero
 from penopt.losses import Logistic, Loss, Poisson, Squared
 from penopt.model.data import Data
 from penopt.model.schema import binary_response, coded
-from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
+from penopt.penalties import ElasticNet, GeneralizedRidge, Lasso, Penalty, Ridge
 from penopt.problem import Problem
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "thesis_elastic_net",
     "thesis_lasso",
     "thesis_ridge",
+    "tikhonov",
 ]
 
 _FAMILIES: dict[str, Loss] = {"gaussian": Squared(), "binomial": Logistic(), "poisson": Poisson()}
@@ -218,6 +219,22 @@ def thesis_elastic_net(
     penalty = (1 + rho) * ElasticNet((1 - rho) / (1 + rho))
     loss = _total_weight(X, None) * Squared()
     return Problem(X, y, penalty, loss, intercept=intercept, standardize=standardize)
+
+
+def tikhonov(A: Any, b: Any, L: Any = None) -> Problem:
+    """Return Tikhonov's problem, ‖Ax − b‖² + λ‖Lx‖², with no intercept.
+
+    So r bounds ‖Lx‖² and delta bounds ‖Ax − b‖². Hansen's λ is the square root of this one.
+
+    Parameters
+    ----------
+    A : array_like, sparse matrix or linear operator of shape (n, p)
+    b : array_like of shape (n,)
+    L : array_like, sparse matrix or linear operator, optional
+        The identity by default.
+    """
+    penalty = 2 * (Ridge() if L is None else GeneralizedRidge(L))
+    return Problem(A, b, penalty, 2 * _total_weight(A, None) * Squared(), intercept=False)
 
 
 def _sklearn(

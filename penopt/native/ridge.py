@@ -10,6 +10,7 @@ from penopt.model.records import Form, Solution
 _LARGEST_SVD = 20_000  # entries; beyond it the eigenvalues of the smaller Gram matrix are faster
 _LARGEST_SIDE = 4000
 _LARGEST_DENSE = 50_000_000  # entries
+_LEAST_CHOLESKY_LAM = 1e-5  # of the Hessian's trace; below it ridge needs to know its spectrum
 _GRAM_CONDITION = 1e5  # up to here a Gram matrix loses at most 300 times what an SVD does
 
 
@@ -17,6 +18,16 @@ def applies(model: Model) -> bool:
     """Tell whether the model is ridge regression, on data small enough to decompose."""
     largest = min(_LARGEST_SIDE**2, 1e6 + 3 * model.design.entries)
     return model.is_ridge and min(model.n, model.p) ** 2 <= largest
+
+
+def is_quickest(model: Model, lam: float) -> bool:
+    """Tell whether a decomposition is the best way to one λ, and not only to many."""
+    if not (lam > 0 and applies(model)):
+        return False
+    if model.p > model.n or model.design.entries <= 20_000:
+        return True
+    trace = model.loss.total_weight * np.sum(model.spreads**2 / model.ridge_weights)
+    return bool(lam < _LEAST_CHOLESKY_LAM * trace / model.p**0.5)
 
 
 class Spectrum:

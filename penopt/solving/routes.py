@@ -24,7 +24,6 @@ _FIRST_ACCURACY = 1e-6
 _NEWTON_ACCURACY = 1e-4  # with a gradient and a prox, the finish mends a wrong face quickly
 _LARGEST_CONIC_FALLBACK = 2_000_000  # entries; beyond it a last resort could take hours
 _UNEVEN = 1e3  # the ratio of column sizes from which one step for several coefficients stalls
-_LEAST_CHOLESKY_LAM = 1e-5  # of the Hessian's trace; below it ridge needs to know its spectrum
 _LARGEST_EXPRESSION = 3e8  # the cost up to which an expression gets the barrier method first
 
 
@@ -39,15 +38,6 @@ class Route(NamedTuple):
     solve: Callable[[Model, Form, Solution, Run], Solution | None]
     on_columns: bool = True  # whether a working set may serve it
     guide: Callable[[Model, Form, Run], Guide | None] = lambda *_: None
-
-
-def _ridge_first(model: Model, lam: float) -> bool:
-    if not (lam > 0 and ridge.applies(model)):
-        return False
-    if model.p > model.n or model.design.entries <= 20_000:
-        return True
-    trace = model.loss.total_weight * np.sum(model.spreads**2 / model.ridge_weights)
-    return bool(lam < _LEAST_CHOLESKY_LAM * trace / model.p**0.5)
 
 
 def _barrier_first(model: Model, lam: float) -> bool:
@@ -157,7 +147,7 @@ _NATIVE = (
     _INTERIOR,
 )
 TABLE = (
-    SVD._replace(applies=_ridge_first),
+    SVD._replace(applies=ridge.is_quickest),
     BARRIER._replace(applies=_barrier_first),
     *_NATIVE,
     SVD,
