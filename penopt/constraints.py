@@ -1,6 +1,7 @@
 """Constraints on the coefficients, in the data's own units."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,11 @@ from penopt.base.labels import (
 )
 from penopt.base.validation import read_only, real_array, require_length, row_labels
 from penopt.expressions import cvx
+from penopt.expressions.affine import Symbols, Unrecognized
+from penopt.expressions.limits import Limits, read_limits
 from penopt.expressions.programs import require_convex
 from penopt.penalties.base import Term, show
+from penopt.penalties.matrices import on_matrix
 
 
 class Bounds(Immutable):
@@ -255,40 +259,84 @@ def _unscaled(matrix: Matrix | None, scale: Array) -> Matrix:
 
 def linear_terms(function: Callable[[Expression], Any], p: int) -> tuple[list[Term], list[int]]:
     """Read the linear constraints off a user's function, and list the positions of the others."""
+    require_convex(lambda beta: (_zero(), listed(function(beta))), p, "constraint")
+    found, others = _read(function, p, linear_only=True)
+    return [Term(own.limits, own.A) if isinstance(own, LinearConstraint) else Term(own) for own in found], others
+
+
+def compiled_constraints(constraints: tuple[Any, ...], p: int) -> tuple[Any, ...]:
+    """Restate as limits on linear forms whatever says no more, such as a bound on a max norm."""
+    result = []
+    for constraint in constraints:
+        found, others = _read(constraint, p, False) if callable(constraint) else ([constraint], [])
+        result += [*found, *[partial(_chosen, constraint, others)] * bool(others)]
+    return tuple(result)
+
+
+def _read(
+    function: Callable[[Expression], Any], p: int, linear_only: bool
+) -> tuple[list[Any], list[int]]:
     import cvxpy as cp
-    from scipy import sparse
 
-    require_convex(lambda beta: (cp.Constant(0), listed(function(beta))), p, "constraint")
-    terms, others = [], []
-    with cvx.quietly():
-        beta = cp.Variable(p)
-        beta.value = np.zeros(p)
-        for position, constraint in enumerate(listed(function(beta))):
-            equality = isinstance(constraint, cp.constraints.Equality)
-            linear = equality or isinstance(constraint, cp.constraints.Inequality)
-            alone = [variable.id for variable in constraint.variables()] == [beta.id]
-            if not (linear and alone and constraint.expr.is_affine()):
+    found, others = [], []
+    with cvx.quietly(), np.errstate(all="ignore"):
+        symbols = Symbols([beta := cp.Variable(p)])
+        for position, rule in enumerate(listed(function(beta))):
+            try:
+                if [variable.id for variable in rule.variables()] != [beta.id]:
+                    raise Unrecognized("a constraint on other variables")
+                found.append(read_limits(rule, symbols, linear_only))
+            except Unrecognized:
                 others.append(position)
-                continue
-            upper = -np.ravel(constraint.expr.value, order="F")
-            slopes = constraint.expr.grad[beta]
-            A = sparse.csr_array(slopes.T if is_sparse(slopes) else np.reshape(slopes, (p, -1)).T)
-            terms.append(
-                _linear_term(A, upper if equality else np.full(len(upper), -np.inf), upper)
-            )
-    return terms, others
+    return [from_limits(own) for own in Limits.stacked(found)], others
 
 
-def _linear_term(A: Matrix, lower: Array, upper: Array) -> Term:
+def _chosen(function: Callable[[Expression], Any], positions: list[int], beta: Expression) -> Any:
+    rules = listed(function(beta))
+    return [rules[k] for k in positions]
+
+
+def _zero() -> Expression:
+    import cvxpy as cp
+
+    return cp.Constant(0)
+
+
+def from_limits(limits: Limits) -> Bounds | LinearConstraint:
     """State lower ≤ Aβ ≤ upper, as plain bounds if each row holds one coefficient."""
-    A.eliminate_zeros()
+    A, lower, upper = limits
     if np.any(np.diff(A.indptr) != 1):
-        return Term(Bounds(lower, upper), A.toarray() if 4 * A.nnz > np.prod(A.shape) else A)
+        return LinearConstraint(A.toarray() if 4 * A.nnz > np.prod(A.shape) else A, lower, upper)
     ends = np.sort([lower / A.data, upper / A.data], axis=0) + 0.0
     low, high = np.full(A.shape[1], -np.inf), np.full(A.shape[1], np.inf)
     np.maximum.at(low, A.indices, ends[0])
     np.minimum.at(high, A.indices, ends[1])
-    return Term(Bounds(low, high))
+    return Bounds(low, high)
+
+
+def shifted_term(term: Term, centre: Array) -> Term:
+    """Restate linear limits on b as limits on b − centre."""
+    limits, image = term.atom, centre if term.matrix is None else term.matrix @ centre
+    return Term(limits._replace(lower=limits.lower - image, upper=limits.upper - image), term.matrix)
+
+
+def for_responses(constraints: tuple[Any, ...], p: int, responses: int) -> tuple[Any, ...]:
+    """Restate constraints on one vector of all coefficients. Limits hold for each response."""
+    from scipy import sparse
+
+    def tiled(limits: Bounds, size: int) -> Bounds:
+        for name in ("lower", "upper"):
+            require_length(getattr(limits, name), name, size)
+        return limits.restrict(np.arange(size * responses) % size)
+
+    def restated(own: Any) -> Any:
+        if not isinstance(own, LinearConstraint):
+            return partial(on_matrix, own, p) if callable(own) else tiled(own, p)
+        constraint_terms((own,), p, None)  # raises if A has the wrong size
+        A = sparse.kron(sparse.eye_array(responses), own.A, format="csc")
+        return own._replace(A=A, limits=tiled(own.limits, own.A.shape[0]))
+
+    return tuple(map(restated, constraints))
 
 
 def listed(constraints: Any) -> list[Any]:

@@ -114,7 +114,7 @@ def r_max(solver: Solver) -> float:
 
 def is_plainly_least(model: Model, solution: Solution) -> bool:
     """Tell, without touching the data, that no smaller λ shares a solution."""
-    only = model.direct and model.penalty.built_in and solution.certificate.r > 0
+    only = model.direct and model.penalty.plain and solution.certificate.r > 0
     return (only and not model.mapped) or solution.lam in (0, math.inf)
 
 
@@ -149,4 +149,4 @@ def _has_one_multiplier(model: Model, solution: Solution) -> bool:
     """With a gradient, and Ω smooth along rays, λ is −∇Lᵀβ over Ω's derivative along β."""
     assert solution.measured is not None
     off_the_kink = not model.loss.robust and solution.measured.excess > model.nearly_exact_loss
-    return (model.loss.smooth or off_the_kink) and model.penalty.built_in and not model.constraints
+    return (model.loss.smooth or off_the_kink) and model.penalty.plain and not model.constraints

@@ -72,9 +72,10 @@ def is_plainly_unique(model: Model, form: Form, solution: Solution) -> bool:
     weights = penalty.l1_l2()
     if lam > 0 and weights is not None and np.all(weights[1]):
         return True
-    if penalty.built_in and lam > 0 and not solution.certificate.r and not model.constraints:
+    if penalty.plain and lam > 0 and not solution.certificate.r and not model.constraints:
         return _has_full_rank(model, model.null_space)
     faced = 0 < lam < math.inf and model.direct and penalty.built_in
+    faced = faced and penalty.provides("face")
     if faced and (flat := _flat_directions(model, solution)) is not None:
         return _has_full_rank(model, flat)
     index = columns_in_play(model, solution) if lam < math.inf and model.direct else None
@@ -94,7 +95,7 @@ def _flat_directions(model: Model, solution: Solution) -> Array | None:
         other = penalty.face(
             penalty.prox(coef + steps * (side * nudge - gradient), steps * solution.lam)
         )
-        same = np.array_equal(np.isinf(face.curvature), np.isinf(other.curvature))
+        same = all(np.array_equal(face.curvature == c, other.curvature == c) for c in (0, np.inf))
         if not same or face.axes()[1].size != other.axes()[1].size:
             return None
     free, (axes, members) = np.flatnonzero(face.curvature == 0), face.axes()
@@ -110,7 +111,7 @@ def _has_full_rank(model: Model, directions: Array) -> bool:
     count = directions.shape[-1]
     if not count:
         return True
-    if count + model.intercept > model.n:
+    if count + model.levels > model.n:
         return False
     if model.design.is_sparse and directions.ndim == 1:
         matrix = model.design.take(directions).matrix
@@ -158,7 +159,8 @@ def _decided(
             saddle = programs.solve(program, run, _QUESTION)
             face = optimal_face(program, saddle)
         if fixed_penalty:
-            own = slice(1, 1 + len(lowered.penalty.blocks))
+            first = len(lowered.loss.blocks)
+            own = slice(first, first + len(lowered.penalty.blocks))
             level = solution.lam * lowered.penalty.linear + subgradient(program, saddle, own)
         x, errors = programs.lifted(model, solution, run)
     except NotConvergedError:

@@ -58,6 +58,11 @@ def pick(values: Values, index: Array | slice) -> Values:
     return values[index] if isinstance(values, np.ndarray) else values
 
 
+def largest(values: Values) -> float:
+    """Return the size of a number, or the largest size in an array."""
+    return float(np.abs(values).max(initial=0.0) if isinstance(values, np.ndarray) else abs(values))
+
+
 def weighted_squares(values: Array, weights: Values) -> Values:
     """Return Σ wᵢ·vᵢ² along the last axis."""
     if isinstance(weights, np.ndarray):

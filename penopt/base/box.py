@@ -46,5 +46,7 @@ class Box(NamedTuple):
         return u * (z - 0.5 * self.compliance * u)
 
     def gauge(self, u: Array) -> float:
-        """Return the least s ≥ 1 that brings u/s within limits on both sides of zero."""
-        return max(1.0, float(np.max(u / self.right)), float(np.max(u / self.left)))
+        """Return the least s ≥ 1 that brings u/s within the limits, if scaling can."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = np.abs(u / np.where(u > 0, self.right, self.left))
+        return float(ratios.max(initial=1.0, where=u != 0))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from penopt.base.arrays import Array, Matrix, Values, pick
+from penopt.base.arrays import TINY, Array, Matrix, Values, pick, side_by_side
 
 _LARGEST_DENSE_AXES = 20_000
 
@@ -27,7 +27,12 @@ class Face:
     ridge : float
         A further second derivative, in every direction.
     confine : callable, optional
-        The projection onto the function's domain, if that has edges.
+        The projection onto the function's domain, or onto the face, if that has edges.
+    bend : pair of ndarray, optional
+        Labels and a vector along the face, on which the function is otherwise linear. Each
+        label's part d of the vector adds ddᵀ to the Hessian.
+    apex : float, ndarray or None
+        The point at which blocks have their kink, if they have only one.
     """
 
     gradient: Array
@@ -36,34 +41,54 @@ class Face:
     axis: Array | None = None
     ridge: float = 0.0
     confine: Callable[[Array], Array] | None = None
+    bend: tuple[Array, Array] | None = None
+    apex: Values = 0.0
 
     def scaled(self, factor: float) -> "Face":
         gradient, curvature = factor * self.gradient, factor * self.curvature
-        return replace(self, gradient=gradient, curvature=curvature, ridge=factor * self.ridge)
+        bend = self.bend and (self.bend[0], factor**0.5 * self.bend[1])
+        return replace(
+            self, gradient=gradient, curvature=curvature, ridge=factor * self.ridge, bend=bend
+        )
 
     def axes(self) -> tuple[Matrix, Array]:
         """Return the blocks' axes as columns, and one coordinate of each block."""
-        size = len(self.gradient)
         if self.labels is None or self.axis is None:
-            return np.zeros((size, 0)), np.zeros(0, dtype=int)
-        rows = np.flatnonzero(self.labels >= 0)
-        _, first, block = np.unique(self.labels[rows], return_index=True, return_inverse=True)
-        axes: Any
-        if size * len(first) <= _LARGEST_DENSE_AXES:
-            axes = np.zeros((size, len(first)))
-            axes[rows, block] = self.axis[rows]
-        else:
-            from scipy import sparse
-
-            axes = sparse.csc_array((self.axis[rows], (rows, block)), shape=(size, len(first)))
-        return axes, rows[first]
+            return np.zeros((len(self.gradient), 0)), np.zeros(0, dtype=int)
+        return _as_columns(self.labels, self.axis)
 
     def prox_jacobian(self, step: Values) -> "Jacobian":
         """Differentiate the prox whose output lies on this face: (I + step·Hessian)⁻¹."""
         axes, members = self.axes()
         diagonal = 1 / (1 + step * (self.curvature + self.ridge))
         along = np.ones(len(members)) / (1 + pick(step, members) * self.ridge)
-        return Jacobian(diagonal, axes, along, diagonal[members], members)
+        if self.bend is None:
+            return Jacobian(diagonal, axes, along, diagonal[members], members)
+        labels, vector = self.bend
+        squares = np.bincount(labels, vector * vector)[labels]
+        bends, bent = _as_columns(np.where(vector, labels, -1), vector / np.sqrt(squares + TINY))
+        flat = 1 + pick(step, bent) * self.ridge + np.zeros(len(bent))
+        return Jacobian(
+            diagonal,
+            side_by_side([bends, axes]),
+            np.r_[1 / (flat + pick(step, bent) * squares[bent]), along],
+            np.r_[1 / flat, diagonal[members]],
+            np.r_[bent, members],
+        )
+
+
+def _as_columns(labels: Array, vector: Array) -> tuple[Matrix, Array]:
+    size, rows = len(labels), np.flatnonzero(labels >= 0)
+    _, first, block = np.unique(labels[rows], return_index=True, return_inverse=True)
+    axes: Any
+    if size * len(first) <= _LARGEST_DENSE_AXES:
+        axes = np.zeros((size, len(first)))
+        axes[rows, block] = vector[rows]
+    else:
+        from scipy import sparse
+
+        axes = sparse.csc_array((vector[rows], (rows, block)), shape=(size, len(first)))
+    return axes, rows[first]
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def real_array(values: Any, name: str) -> Array:
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
     if array.dtype.kind == "c":
-        raise InputError(f"{name} is complex. Pass real numbers, such as its real part.")
+        raise complex_data(name)
     if array.dtype.kind not in "fiub":
         for position, value in np.ndenumerate(array):
             real = isinstance(value, numbers.Number | np.bool_) and not isinstance(value, complex)
@@ -80,6 +80,13 @@ def real_array(values: Any, name: str) -> Array:
                     "Encode text and dates as numbers, and fill or drop missing values."
                 )
     return array.astype(np.float64, copy=False)
+
+
+def complex_data(name: str) -> InputError:
+    return InputError(
+        f"{name} is complex. Stack the real and imaginary parts: y becomes [Re y; Im y], and X "
+        "becomes [Re X; Im X] for real coefficients, or [[Re X, −Im X], [Im X, Re X]] for complex."
+    )
 
 
 def real_column(series: Any, name: str) -> Array:
@@ -158,6 +165,25 @@ def finite_vector(values: Any, name: str, size: int | None = None, per: str = "r
     return read_only(vector.copy())
 
 
+def finite_columns(values: Any, name: str, rows: int) -> Array:
+    """Return a checked private copy of a vector, or of a matrix of several columns."""
+    matrix = real_array(values, name)
+    if matrix.ndim != 2 or matrix.shape[1] < 2:
+        return finite_vector(matrix, name, rows)
+    if len(matrix) != rows:
+        raise InputError(f"{name} has shape {matrix.shape} but needs {rows} rows, one per row of X.")
+    require_finite(matrix, name, feature_names(values))
+    return read_only(matrix.copy(order="F"))
+
+
+def read_offset(offset: Any, rows: int, responses: int) -> Array:
+    """Return a number for each row and response. One column serves all responses."""
+    given = finite_columns(offset, "offset", rows)
+    if given.ndim == 2 and given.shape[1] != responses:
+        raise InputError(f"offset has {given.shape[1]} columns but needs 1 or one per response.")
+    return given if responses == 1 else np.broadcast_to(given.reshape(rows, -1), (rows, responses))
+
+
 def weight_vector(values: Any, name: str, size: int | None = None, per: str = "row of X") -> Array:
     weights = finite_vector(values, name, size, per)
     if weights.min() < 0:
@@ -173,6 +199,21 @@ def penalty_weights(values: Any, name: str = "weights") -> Array:
     infinite = given == np.inf
     weights = weight_vector(np.where(infinite, 1.0, given), name)
     return read_only(np.where(infinite.ravel(), np.inf, weights)) if infinite.any() else weights
+
+
+def label_codes(labels: Any, name: str) -> tuple[Array, tuple[Any, ...]]:
+    """Return each label's position among the distinct ones, in sorted order, and those."""
+    values = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.ndim != 1 or not values.size:
+        raise InputError(f"{name} must hold one label for each row, but has shape {values.shape}.")
+    try:
+        if np.ma.is_masked(labels) or np.any(values != values):  # NaN differs from itself
+            raise TypeError
+        distinct, codes = np.unique(values, return_inverse=True)
+    except TypeError:
+        raise InputError(f"{name} must be all numbers or all text, with none missing.") from None
+    return read_only(codes), tuple(distinct.tolist())
 
 
 def require_length(values: Any, name: str, size: int, per: str = "column of X") -> None:

@@ -9,6 +9,7 @@ from penopt.base.run import Run
 from penopt.certify import local, primal, programs, refinement, scaling
 from penopt.certify.certificate import Certificate, verdict
 from penopt.certify.primal import Exact
+from penopt.model.lowering import Lowered
 from penopt.model.model import Model
 from penopt.model.program import Program, Saddle
 from penopt.model.records import Bound, Form, Measured, Solution
@@ -83,11 +84,9 @@ def measure(model: Model, solution: Solution) -> Exact:
 
 
 def program_bound(model: Model, solution: Solution, program: Program, saddle: Saddle) -> Bound:
-    """Return the bound from a program whose first block is the model's loss."""
+    """Return the bound from a program whose first blocks are the model's loss."""
     value, rounding = programs.dual_value(program, saddle)
-    exact, theta = measure(model, solution), saddle.duals[0].high
-    if len(theta) > model.n:  # the square-root loss's cone
-        theta = theta[1:] * np.sqrt(model.weights)
+    exact, theta = measure(model, solution), Lowered.of(model).theta(saddle.duals)
     apart = model.gradient_size(refinement.nearest_subgradient(exact, theta) - theta)
     kkt = max(apart / exact.kkt_unit, saddle.accuracy)
     return Bound(solution.lam, value, float(kkt), rounding=rounding)

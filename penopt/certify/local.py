@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from penopt.base.arrays import Array
+from penopt.base.arrays import Array, largest
 from penopt.base.run import Run
 from penopt.certify.primal import Exact
 from penopt.certify.refinement import nearest_subgradient
@@ -24,7 +24,7 @@ def bound(exact: Exact, measured: Measured, run: Run) -> Bound:
     theta = nearest_subgradient(exact, solution.theta)
     gap = 0.0 if model.loss.smooth else abs(measured.excess - theta @ exact.rows)
     own, residual = stationarity(model, replace(solution, theta=theta, point=None), run)
-    level = abs(theta.sum()) * model.intercept
+    level = largest(model.design.totals(theta)) * model.intercept
     gap += own + np.abs(residual) @ np.abs(solution.coef)
     gap += (np.linalg.norm(residual / model.spreads) + level) * model.scales.response
     kkt = max(np.abs(residual / model.spreads).max(), level) / exact.kkt_unit

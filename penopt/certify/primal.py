@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penopt.base.arrays import EPS, Array, Values, weighted_squares
+from penopt.base.arrays import EPS, Array, Values, largest, weighted_squares
 from penopt.base.run import Run
 from penopt.base.tolerances import FEW_ROUNDINGS, PREDICTION_SHARE, sum_rounding
 from penopt.constraints import Bounds
 from penopt.linalg.twofold import Twofold, product
 from penopt.model.model import Model
-from penopt.model.origin import Columns
+from penopt.model.columns import Columns, columns_of
 from penopt.model.proximal import prox_of
 from penopt.model.records import Measured, Solution
 from penopt.model.rounding import penalty_rounding
@@ -33,7 +33,8 @@ class Sizes(NamedTuple):
 
 
 def sizes_at(model: Model, solution: Solution, magnitudes: Array, stiffness: Values) -> Sizes:
-    terms = np.abs(solution.coef) @ magnitudes + (abs(solution.intercept) + model.scales.response)
+    terms = model.design.term_sizes(solution.coef, magnitudes)
+    terms = terms + (solution.level + model.scales.response + model.offset_size)
     return Sizes(model.gradient_size(model.evaluate(solution).theta), terms, stiffness)
 
 
@@ -46,8 +47,8 @@ def in_float64(model: Model, solution: Solution, sizes: Sizes, removed: Values) 
     value = model.penalty.value(coef) if solution.penalty is None else solution.penalty
     level = sizes.predictions
     if isinstance(removed, np.ndarray):
-        level = level + np.abs(coef) @ removed
-    per_term = sum_rounding(model.p)
+        level = level + model.design.term_sizes(coef, removed)
+    per_term = sum_rounding(model.design.base.p)
     rounding = (
         sum_rounding(model.n) * (abs(point.loss) + abs(model.least_loss))
         + per_term * sizes.gradient * sizes.predictions
@@ -66,12 +67,14 @@ class Exact:
 
     def __init__(self, model: Model, solution: Solution, index: Array | None = None) -> None:
         origin = model.origin
-        self.columns = model.derived(_all_columns) if index is None else Columns(origin, index)
+        self.columns = model.derived(_all_columns) if index is None else columns_of(origin, index)
         if solution.stored is None:
             solution.stored = self.columns.stored(solution)
         self.model, self.solution, self.stored = model, solution, solution.stored
         self.x = self.columns.point(self.stored)
-        eta, residual = self.columns.map.times(self.x), model.loss.of_residuals
+        eta, residual = self.columns.predictions(self.x), model.loss.of_residuals
+        if origin.offset is not None or origin.prior is not None:
+            eta += origin.known
         self.rows, self.y = (
             (eta - origin.y).high if residual else eta.high,
             origin.y * (not residual),
@@ -89,7 +92,7 @@ class Exact:
     def kkt_unit(self) -> float:
         """Count the columns' means too: the stored intercept is rounded at their size."""
         means = np.abs(self.model.design.means + np.zeros(self.model.p))
-        level = abs(self.stored.intercept) + np.abs(self.solution.coef) @ means
+        level = largest(self.stored.intercept) + self.model.design.term_sizes(self.solution.coef, means)
         return float(self.sizes._replace(predictions=self.sizes.predictions + level).kkt_unit)
 
     def measured(self, run: Run) -> Measured:
@@ -97,13 +100,13 @@ class Exact:
         excess = float(loss.excess(self.y, self.rows, model.weights))
         rounding = sum_rounding(model.n) * excess if loss.quadratic else _PAIRWISE * excess
         if not loss.of_residuals:  # the predictions themselves have been rounded
-            level = math.sqrt(weighted_squares(self.rows, model.design.shares))
+            level = math.sqrt(weighted_squares(self.rows, model.design.shares)) + model.offset_size
             rounding += FEW_ROUNDINGS * (
-                self.sizes.gradient * level + model.scales.loss * (not loss.built_in)
+                self.sizes.gradient * level + model.scales.loss * (loss.coupled or not loss.built_in)
             )
         # One rounding of each stored number, in the predictions and so in the loss.
-        terms = np.abs(coef) @ model.spreads
-        shift = FEW_ROUNDINGS * (terms + abs(self.stored.intercept))
+        terms = model.design.term_sizes(coef, model.spreads) + model.offset_size
+        shift = FEW_ROUNDINGS * (terms + largest(self.stored.intercept))
         resolution = shift * self.sizes.gradient if not loss.smooth else 0.0
         resolution += shift**2 * max(self.sizes.stiffness, loss.total_weight * loss.smooth)
         value = self._penalty()
@@ -111,6 +114,9 @@ class Exact:
             own, blur = _penalty_rounding(model, coef, value), penalty_rounding(model, coef)
         else:
             own = blur = 4 * FEW_ROUNDINGS * abs(value)
+        if (prior := model.origin.prior) is not None:
+            centre = model.origin.from_data(2 * prior, self.stored.intercept).coef
+            blur += penalty_rounding(model, centre * (coef != 0))
         return Measured(
             excess + model.least_loss, excess, value, rounding, own,
             violation(model, coef, run), (resolution, blur),
@@ -120,6 +126,8 @@ class Exact:
         model, coef = self.model, self.solution.coef
         if self.solution.penalty is not None:
             return self.solution.penalty
+        if model.origin.prior is not None:  # adding it has rounded the coefficients
+            coef = model.origin.from_data(*self.stored).coef
         if not (model.penalty.built_in and model.mapped):
             return float(model.penalty.value(coef))
         return sum(
@@ -151,12 +159,12 @@ def violation(model: Model, coef: Array, run: Run) -> float:
 def _penalty_rounding(model: Model, coef: Array, value: Values) -> Values:
     """The standard deviations are themselves rounded, and Dβ can magnify that."""
     own = sum_rounding(model.p) * abs(value)
-    if not model.standardized and model.penalty.built_in:
+    if not model.standardized and model.penalty.plain:
         return own
-    if model.penalty.built_in and not model.mapped:
+    if model.penalty.plain and not model.mapped:
         return own + 2 * sum_rounding(model.n) * value
     return own + penalty_rounding(model, coef) * max(1.0, math.sqrt(model.n) / 16)
 
 
 def _all_columns(model: Model) -> Columns:
-    return Columns(model.origin)
+    return columns_of(model.origin)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from penopt.base.arrays import EPS, Array, Matrix, Values, dense, is_sparse, side_by_side
+from penopt.base.coupling import Coupling, bent
 from penopt.base.face import Face, Jacobian
 from penopt.base.run import Run
 from penopt.base.tolerances import FEW_ROUNDINGS, PREDICTION_SHARE, sum_rounding
@@ -66,15 +67,18 @@ class _Term:
     diagonal: Array
     axes: Matrix = None
     lift: Array | None = None
+    coupling: Coupling | None = None
 
     def parts(self) -> list[tuple[Matrix, Values]]:
         rows = [(self.matrix, self.diagonal)]
+        if self.coupling is not None:
+            rows.append((mixed := self.coupling.of(self.matrix), -np.ones(len(mixed))))
         return rows if self.lift is None else [*rows, (self.axes.T @ self.matrix, self.lift)]
 
     def move(self, direction: Array) -> Array:
         change = self.matrix @ direction
         if self.lift is None:
-            return -self.diagonal * change
+            return -bent(self.diagonal, self.coupling, change)
         return -self.diagonal * change - self.axes @ (self.lift * (self.axes.T @ change))
 
 
@@ -100,7 +104,7 @@ def bound(exact: Exact, index: Array | None, run: Run, rigid: bool = False) -> B
             pieces.append(piece)
 
     data, sizes = exact.columns.map, exact.sizes
-    spreads = np.append(model.spreads, [1.0] * model.intercept)
+    spreads = np.append(model.spreads, [1.0] * model.levels)
     magnitudes = np.sqrt(_column_squares(data.matrix, model.design.shares + np.zeros(model.n)))
     held = sum(np.abs(term.multiplier.high) @ abs(term.matrix) for term in terms[1:])
 
@@ -146,7 +150,11 @@ def nearest_subgradient(exact: Exact, theta: Array | None) -> Array:
     model, rows = exact.model, exact.rows
     if model.loss.smooth or theta is None:
         return model.loss.gradient(exact.y, rows, model.weights)
-    theta = theta + model.scales.stiffness * model.design.shares * rows
+    rates = model.scales.stiffness * model.design.shares
+    if (pieces := model.loss.pieces(model.weights)) is not None:
+        nearest = pieces.prox(rows + theta / rates, 1 / rates)
+        return np.clip(theta + rates * (rows - nearest), *pieces.jet(nearest)[1:3])
+    theta = theta + rates * rows
     box = model.loss.box(model.weights)
     return theta / _loss_gauge(model, theta) if box is None else np.clip(theta, box.left, box.right)
 
@@ -155,13 +163,20 @@ def _loss_term(exact: Exact) -> _Term:
     model, loss = exact.model, exact.model.loss
     theta = nearest_subgradient(exact, exact.solution.theta)
     weights = model.scales.stiffness * model.design.shares + np.zeros(model.n)
-    if loss.smooth:
+    if (pieces := loss.pieces(model.weights)) is not None:
+        _, left, right, below, above = pieces.jet(pieces.prox(exact.rows + theta / weights, 1 / weights))
+        room = np.minimum(right - theta, theta - left) / np.where(left < right, right - left, np.inf)
+        low, high = pieces.slope_limits  # no scaling mends a multiplier that passes a limit of 0
+        free = (theta != 0) | ((low < 0) & (high > 0))
+        weights = np.maximum(weights * (room + _GIVE), np.minimum(below, above)) * free
+    elif loss.smooth:
         give = _GIVE * weights * loss.robust
         weights = loss.curvature(exact.y, exact.rows, model.weights) + give
     elif (box := loss.box(model.weights)) is not None:
         room = np.minimum(box.right - theta, theta - box.left) / (box.right - box.left)
         weights *= _GIVE + room
-    return _Term(exact.columns.map.matrix, exact.rows, Twofold(theta), weights)
+    coupling = loss.coupling(exact.y, exact.rows, model.weights)
+    return _Term(exact.columns.map.matrix, exact.rows, Twofold(theta), weights, coupling=coupling)
 
 
 def _loss_gauge(model: Model, theta: Array) -> float:
@@ -176,8 +191,11 @@ def _loss_gauge(model: Model, theta: Array) -> float:
 def _loss_value(exact: Exact, theta: Array, shrink: float) -> float:
     """Return θᵀη − L*(θ) − inf L at θ/shrink, or a number below it."""
     model, loss, rows = exact.model, exact.model.loss, exact.rows
-    if (box := loss.box(model.weights)) is not None:
+    if (box := loss.box(model.weights)) is not None and loss.of_residuals:
         return float(box.dual_terms(rows, theta / shrink).sum())
+    if box is not None:
+        gap = loss.fenchel_gap(exact.y, rows, theta / shrink, model.weights)
+        return loss.excess(exact.y, rows, model.weights) - gap
     if not loss.smooth:
         return float(np.sum(theta * rows)) / shrink
     gap = loss.fenchel_gap(exact.y, rows, theta, model.weights)
@@ -192,7 +210,7 @@ def _term(
 
     atom, step, strength = piece.atom, piece.step, lam if piece.penalized else 1.0
     matrix = sparse.eye_array(model.p, format="csc") if piece.matrix is None else piece.matrix
-    matrix = side_by_side([matrix, np.zeros((matrix.shape[0], int(model.intercept)))])
+    matrix = side_by_side([matrix, np.zeros((matrix.shape[0], model.levels))])
     image = product(matrix, x).high
     nearby = atom.prox(image + step * own, step * strength)
     if isinstance(atom, Bounds):
@@ -292,7 +310,7 @@ def _column_squares(matrix: Matrix, weights: Array) -> Array:
 def _outside(model: Model, theta: Array, terms: list[_Term], index: Array) -> Array:
     """Return the penalty's multiplier on all columns. Idle ones take what is left."""
     gradient = model.design.correlate(theta)
-    unsure = sum_rounding(model.n) * model.gradient_size(theta) * model.magnitudes
+    unsure = sum_rounding(model.design.base.n) * model.gradient_size(theta) * model.magnitudes
     for piece, term in zip(model.pieces, terms, strict=True):
         if piece.matrix is not None:
             gradient += piece.adjoint(term.multiplier.high)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penopt.base.arrays import EPS, Array, Values, column, pick
+from penopt.base.arrays import EPS, Array, Values, column, largest, pick
 from penopt.base.run import Run
 from penopt.base.tolerances import FEW_ROUNDINGS, sum_rounding
 from penopt.certify.primal import Sizes, in_float64, sizes_at, violation
@@ -88,9 +88,9 @@ def _bound(
         stiffness = stiffness if model.loss.robust else curvature.sum()
     sizes = sizes_at(model, solution, magnitudes, stiffness)
     measured = in_float64(model, solution, sizes, abs(removed))
-    error, cost, shrink = sum_rounding(model.n) * sizes.gradient, 0.0, 1.0
+    error, cost, shrink = sum_rounding(model.design.base.n) * sizes.gradient, 0.0, 1.0
     if model.free_intercept or model.null_space.shape[1]:
-        drift, cost, shrink = _move_off_free_directions(model, point.theta, curvature, error)
+        drift, cost, shrink = _move_off_free_directions(model, point, curvature, error)
         error = error + drift
     u, uncertainty = -point.gradient, column(error) * magnitudes
     if model.constraints:
@@ -134,7 +134,7 @@ class _Free(NamedTuple):
 def _free_directions(model: Model) -> _Free:
     null, root = model.null_space, np.sqrt(model.design.shares) + np.zeros(model.n)
     terms = model.magnitudes @ np.abs(null)
-    images = np.c_[model.design.predict(null.T).T / terms, np.ones((model.n, int(model.intercept)))]
+    images = np.c_[model.design.predict(null.T).T / terms, model.design.indicators()[:, : model.levels]]
     left, singular, _ = np.linalg.svd(root[:, None] * images, full_matrices=False)
     kept = singular > 16 * EPS * math.sqrt(len(singular))  # stricter than the rank rule
     basis = left[:, kept] / root[:, None]
@@ -143,20 +143,23 @@ def _free_directions(model: Model) -> _Free:
 
 
 def _move_off_free_directions(
-    model: Model, theta: Array, curvature: Values, error: Values
+    model: Model, point: Point, curvature: Values, error: Values
 ) -> tuple[Values, Values, Values]:
     """Bound the Newton step δθ that makes θ exactly orthogonal to the free predictions.
 
     Return its size, its cost in the dual value, and the scaling that Huber's limits then need.
     """
-    largest = np.max(curvature / model.design.shares)
-    if model.null_space.shape[1]:
+    design, theta, steepest = model.design, point.theta, np.max(curvature / model.design.shares)
+    if model.null_space.shape[1] or model.loss.coupled:
         basis, amplification, largest_row = model.derived(_free_directions)
         along = np.linalg.norm(theta @ basis, axis=-1) + 2 * amplification * error
-        least = np.linalg.eigvalsh((basis.T * curvature) @ basis).min(initial=largest)
-    else:
-        along, least, largest_row = abs(theta.sum()) + error, curvature.sum(), 1.0
-    if not least > EPS * largest:
+        images = basis.T * curvature if model.loss.quadratic else model.hessian_times(point.eta, basis.T)
+        least = np.linalg.eigvalsh(images @ basis).min(initial=steepest)
+    else:  # the basis is each response's indicator, times √K
+        largest_row, slopes = design.responses**0.5, np.atleast_1d(design.totals(theta))
+        along = largest_row * (math.sqrt(slopes @ slopes) + error)
+        least = design.responses * np.min(design.totals(curvature))
+    if not least > EPS * steepest:
         return 0.0, math.inf, 1.0
     move, cost, shrink = along / least * largest_row, along**2 / least, 1.0
     if model.loss.robust:
@@ -165,7 +168,7 @@ def _move_off_free_directions(
         shrink = box.gauge(np.abs(theta) + curvature * move) * (1 + FEW_ROUNDINGS)
     elif not model.loss.quadratic and move > _LONGEST_MOVE:
         cost = math.inf
-    return along * math.sqrt(largest / least), cost, shrink
+    return along * math.sqrt(steepest / least), cost, shrink
 
 
 def _held_by_constraints(model: Model, solution: Solution) -> tuple[Array, Array, float]:
@@ -192,5 +195,5 @@ def _kkt(model: Model, solution: Solution, u: Array, sizes: Sizes, run: Run) -> 
         moved = prox_of(model, penalty, model.p, run)(trial, strengths)
     worst = np.abs((coef - moved) / (steps * model.spreads)).max(axis=-1)
     if model.free_intercept:
-        worst = max(worst, abs(model.evaluate(solution).theta.sum()))
+        worst = max(worst, largest(model.design.totals(model.evaluate(solution).theta)))
     return worst / sizes.kkt_unit

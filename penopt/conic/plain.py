@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from penopt.base.arrays import Array, Expression, Values, dense
+from penopt.base.arrays import Array, Expression, Values, dense, pick
 from penopt.constraints import Bounds, LinearConstraint, listed
 from penopt.expressions import cvx
 from penopt.expressions.programs import split_model
 from penopt.model.data import Data
 from penopt.model.records import Form
 from penopt.model.statement import Statement
+from penopt.penalties.around import with_scaled_priors
+from penopt.penalties.matrices import flattened
 
 _BLOCK = 1_000_000  # entries
 
@@ -46,12 +48,13 @@ def build(statement: Statement, form: Form) -> CvxpyModel:
     """State the problem from the user's own data and parts, and nothing derived from them."""
     import cvxpy as cp
 
-    data, loss = statement.data, statement.loss
+    data = statement.data
     with cvx.LOCK:
-        coef = cp.Variable(data.p, name="coef")
-        offset = cp.Variable(name="intercept") if statement.intercept else cp.Constant(0.0)
+        several = (data.responses,) * (data.responses > 1)
+        coef = cp.Variable((data.p, *several), name="coef")
+        offset = cp.Variable(several, name="intercept") if statement.intercept else cp.Constant(0.0)
         strength = cp.Parameter(name=form.kind, nonneg=form.kind == "lam", value=form.value)
-        fit = loss.expr(data.y, data.X @ coef + offset, loss.total_weight * _shares(data))
+        fit = _loss(statement, coef, offset)
         size, rules = penalty_and_rules(statement, coef)
         for constraint in statement.constraints:
             rules += [] if callable(constraint) else stated(constraint, coef)
@@ -63,18 +66,41 @@ def build(statement: Statement, form: Form) -> CvxpyModel:
     return CvxpyModel(problem, coef, offset, bound, strength, fit, size)
 
 
+def _loss(statement: Statement, coef: Expression, intercept: Expression) -> Expression:
+    import cvxpy as cp
+
+    data, loss, shares = statement.data, statement.loss, _shares(statement.data)
+    rows: Any = slice(None) if data.weights is None or shares.all() else shares > 0
+    weights = None if data.weights is None else data.weights[rows]
+    bound, y = loss.on_rows(rows).bind(data.y[rows], weights, data.responses)
+    eta = data.X[rows] @ coef + (0.0 if data.offset is None else data.offset[rows])
+    shares = pick(shares, rows)
+    if data.responses == 1:
+        return bound.expr(y, eta + intercept, bound.total_weight * shares)
+    if statement.intercept:
+        eta += np.ones((eta.shape[0], 1)) @ cp.reshape(intercept, (1, data.responses), order="F")
+    shares = np.tile(shares + np.zeros(eta.shape[0]), data.responses) / data.responses
+    return bound.expr(y, cp.vec(eta, order="F"), bound.total_weight * shares)
+
+
 def penalty_and_rules(statement: Statement, coef: Expression) -> tuple[Expression, list[Any]]:
     """Return Ω with its own constraints and those of the user's functions."""
     import cvxpy as cp
 
-    scaled = cp.multiply(_deviations(statement.data), coef) if statement.standardize else coef
-    size, rules = split_model(statement.penalty.expr(scaled))
+    data, scaled = statement.data, coef if coef.ndim == 1 else cp.vec(coef, order="F")
+    penalty = flattened(statement.penalty, data.p, data.responses)
+    if statement.standardize:
+        deviations = np.tile(_deviations(data), data.responses)
+        penalty, scaled = with_scaled_priors(penalty, deviations), cp.multiply(deviations, scaled)
+    size, rules = split_model(penalty.expr(scaled))
     for function in filter(callable, statement.constraints):
         rules += stated(function, coef)
     return size, rules
 
 
 def stated(constraint: Any, coef: Expression) -> list[Any]:
+    if coef.ndim == 2 and not callable(constraint):
+        return [rule for k in range(coef.shape[1]) for rule in stated(constraint, coef[:, k])]
     if isinstance(constraint, Bounds):
         return constraint.expr(coef)
     if isinstance(constraint, LinearConstraint):

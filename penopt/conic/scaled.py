@@ -42,7 +42,7 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
     scale /= boost
     with cvx.LOCK:
         x = cp.Variable(model.p)
-        level = cp.Variable() if model.intercept and not compressed else None
+        level = cp.Variable(model.levels) if model.intercept and not compressed else None
         size, rules = split_model(model.penalty.in_units(x, units))
         rules += constraint_rules(model, x, units)
         bound, factor = None, 0.0
@@ -74,7 +74,7 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
         lam = dual if form.kind == "r" else 1 / dual if dual > 0 else math.inf
     coef, intercept = units * x.value, 0.0
     if level is not None and model.free_intercept:
-        intercept = model.start().intercept + response * float(level.value)
+        intercept = model.start().intercept + response * model.design.as_level(level.value)
         if model.design.is_sparse:
             intercept += model.design.explicit()[1] @ coef
     return Solution(coef, intercept, lam, route=solver.lower(), converged=status == "optimal")
@@ -148,7 +148,9 @@ def _units(model: Model, form: Form) -> tuple[Array, float, float]:
 
 def _predictions(model: Model, x: Expression, level: Any, units: Array, unit: float) -> Expression:
     eta = times(model.design.explicit()[0], units / unit) @ x
-    return eta if level is None else eta + (level + model.start().intercept / unit)
+    if level is None:
+        return eta
+    return eta + model.design.indicators() @ (level + model.start().intercept / unit)
 
 
 def _loss(

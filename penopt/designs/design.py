@@ -16,6 +16,7 @@ from penopt.base.arrays import (
     times,
     with_entries,
 )
+from penopt.base.coupling import Coupling
 from penopt.base.immutable import cached
 from penopt.designs.column_sizes import root_mean_squares
 
@@ -33,6 +34,9 @@ class Design:
     data is not copied. For the same reason, the division by any ``divisors`` is still to be
     applied to ``matrix``, inside each product.
     """
+
+    responses = levels = 1  # and so one intercept; `Responses` has more
+    contrasts = False
 
     def __init__(
         self, matrix: Matrix, shares: Values, removed: Values = 0.0, implicit: bool = False
@@ -145,9 +149,62 @@ class Design:
             products /= self.divisors
         return products
 
-    def gram(self, weights: Values) -> Array:
-        """Return Zᵀ diag(weights) Z."""
-        return self.cross(weights, self)
+    def normal(self, weights: Values, coef: Array) -> Array:
+        """Return Zᵀ diag(weights) Z·coef, where the weights are a multiple of the shares."""
+        return self.correlate(weights * self.predict(coef))
+
+    def gram(self, weights: Values, coupling: Coupling | None = None) -> Array:
+        """Return Zᵀ(diag(weights) − AᵀA)Z, where A is the coupling."""
+        gram = self.cross(weights, self)
+        if coupling is not None:
+            matrix, means = self.explicit()
+            mixed = coupling.of(dense(matrix) - means if means.any() else matrix)
+            gram -= mixed.T @ mixed
+        return gram
+
+    @property
+    def base(self) -> "Design":
+        """The design of one response."""
+        return self
+
+    def like(self, base: "Design") -> "Design":
+        """Return the design with another `base`."""
+        return base
+
+    def flat(self, table: Array) -> Array:
+        """Return one vector of coefficients, from a row of them for each response."""
+        return table[0]
+
+    def constants(self, levels: Values) -> Values:
+        """Return the predictions that the solvers' intercepts make."""
+        return levels
+
+    def totals(self, vector: Array) -> Values:
+        """The adjoint of `constants`."""
+        return vector.sum(axis=-1)
+
+    def indicators(self) -> Array:
+        """Return the matrix of `constants`."""
+        return (self.constants(np.eye(self.levels)) + np.zeros((self.levels, self.n))).T
+
+    def intercepts(self, levels: Values) -> Values:
+        """Return the intercept of each response."""
+        return levels
+
+    def as_level(self, values: Array) -> Values:
+        """Return a vector of intercepts as a number, if there is one response."""
+        return float(values.sum()) if self.responses == 1 else values
+
+    def mean_predictions(self, coef: Array) -> Values:
+        return coef @ self.means
+
+    def term_sizes(self, coef: Array, magnitudes: Array) -> Values:
+        """Return the root mean square, over rows, of the sum of the sizes of a prediction's terms."""
+        return np.abs(coef) @ magnitudes
+
+    def own_terms(self, coef: Array, magnitudes: Array) -> Values:
+        """Return Σ magnitudes·|coef| over the response of each coefficient."""
+        return magnitudes.dot(np.abs(coef))
 
     def cross(self, weights: Values, right: "Design") -> Array:
         """Return Zᵀ diag(weights) times the columns of another design."""

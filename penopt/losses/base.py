@@ -7,8 +7,10 @@ import numpy as np
 
 from penopt.base.arrays import Array, Expression, Values
 from penopt.base.box import Box
+from penopt.base.coupling import Coupling
 from penopt.base.errors import InputError
 from penopt.base.immutable import Immutable
+from penopt.base.piecewise import Piecewise
 from penopt.base.tolerances import NEARLY_EXACT
 from penopt.base.validation import positive
 
@@ -37,6 +39,9 @@ class Loss(Immutable):
     of_residuals = False  # depends on y − η alone, and scales with it
     robust = False  # a row's influence is bounded, however large its error
     quadratic = False
+    coupled = False  # its Hessian is the curvature less a `coupling`
+    response = "numbers"  # how `Data` reads y
+    references: Array | None = None  # if given, L sees only each row's difference from these
 
     def __init_subclass__(cls) -> None:
         """A stranger's class that redefines a loss inherits nothing that describes the old one."""
@@ -63,6 +68,26 @@ class Loss(Immutable):
     def curvature(self, y: Array, eta: Array, w: Values) -> Values:
         """Return the diagonal of the Hessian in η."""
         raise NotImplementedError
+
+    def coupling(self, y: Array, eta: Array, w: Values) -> Coupling | None:
+        return None
+
+    def bind(self, y: Array, weights: Array | None, responses: int) -> tuple["Loss", Array]:
+        """Return the loss and y for one vector of predictions, which goes response by response."""
+        return (self, y) if responses == 1 else (responses * self, y.ravel(order="F"))
+
+    def on_rows(self, rows: Array) -> "Loss":
+        """Return the loss of some of the rows."""
+        return self
+
+    def with_offset(self, offset: Array) -> "Loss":
+        from penopt.losses.offset import WithOffset
+
+        return WithOffset(self, offset)
+
+    def pieces(self, w: Values) -> Piecewise | None:
+        """Return L less its infimum as a function of η, where `box` gives only its slopes."""
+        return None
 
     def expr(self, y: Array, eta: Expression, w: Values, unit: float = 1.0) -> Expression:
         """Return the CVXPY model of L at predictions unit·eta."""
@@ -98,7 +123,7 @@ class Loss(Immutable):
         """Return the dimension of the set of subgradients, with |y − η| ≤ slack taken as 0."""
         return 0
 
-    def best_constant(self, y: Array, w: Values) -> float:
+    def best_constant(self, y: Array, w: Values) -> Values:
         """Return the best constant prediction, or a start near it."""
         return 0.0
 
@@ -114,6 +139,10 @@ class Loss(Immutable):
 
     def escape_directions(self, y: Array) -> Array | None:
         """Return per row the sign in which η can run off while L falls; 0 for neither."""
+        return None
+
+    def escape_map(self, y: Array) -> Any:
+        """Return a matrix, if those signs hold for its product with η and further variables."""
         return None
 
     def check_response(self, y: Array) -> None:

@@ -40,7 +40,7 @@ class Logistic(Loss):
 
     def best_constant(self, y: Array, w: Values) -> float:
         share = weighted_mean(y, w)
-        return math.log(share / (1 - share)) if y.min() < 1 and y.max() > 0 else 0.0
+        return math.log(share / (1 - share)) if 0 < share < 1 and y.min() < 1 else 0.0
 
     def least_value(self, y: Array, w: Values) -> float:
         if not np.count_nonzero(y * (1 - y)):
@@ -54,11 +54,11 @@ class Logistic(Loss):
         return 1.0 * (y == 1) - (y == 0)
 
     def check_response(self, y: Array) -> None:
-        wrong = np.flatnonzero((y < 0) | (y > 1))
+        wrong = np.argwhere((y < 0) | (y > 1))
         if wrong.size:
             raise InputError(
                 f"Logistic() needs labels 0 and 1, or proportions between, but y is "
-                f"{y[wrong[0]]:g} at row {wrong[0]}. Recode the labels, for example "
+                f"{y[tuple(wrong[0])]:g} at row {wrong[0, 0]}. Recode the labels, for example "
                 "y == positive_label."
             )
 
@@ -111,7 +111,7 @@ class Poisson(Loss):
         if y.min() < 0:
             raise InputError(
                 f"Poisson() needs counts or rates of at least 0, but y is {y.min():g} at row "
-                f"{y.argmin()}. Correct it, or use Squared()."
+                f"{_row_of_least(y)}. Correct it, or use Squared()."
             )
 
     def mean(self, eta: Array) -> Array:
@@ -119,6 +119,61 @@ class Poisson(Loss):
 
     def formula(self, mean: str) -> str:
         return f"{mean} (exp(ηᵢ) − yᵢηᵢ)"
+
+
+@LOSSES.add("gamma", "gamma")
+class Gamma(Loss):
+    """The gamma loss with a log link, ℓ = y·exp(−η) + η, for y > 0."""
+
+    strictly_convex = True
+
+    def value(self, y: Array, eta: Array, w: Values) -> Values:
+        return (w * (_ratio(y, eta) + eta)).sum()
+
+    def gradient(self, y: Array, eta: Array, w: Values) -> Array:
+        return w * (1 - _ratio(y, eta))
+
+    def curvature(self, y: Array, eta: Array, w: Values) -> Values:
+        return w * _ratio(y, eta)
+
+    def expr(self, y: Array, eta: Expression, w: Values, unit: float = 1.0) -> Expression:
+        import cvxpy as cp
+
+        return weighted_sum(w, cp.exp(np.log(y) - unit * eta) + unit * eta)
+
+    def best_constant(self, y: Array, w: Values) -> float:
+        return math.log(weighted_mean(y, w))
+
+    def least_value(self, y: Array, w: Values) -> float:
+        return float((w * (1 + np.log(y))).sum())
+
+    def excess(self, y: Array, eta: Array, w: Values) -> float:
+        apart = np.minimum(np.log(y) - eta, _LARGEST_EXPONENT)
+        return float((w * (np.expm1(apart) - apart)).sum())
+
+    def nearly_exact(self, y: Array, w: Values) -> float:
+        return float(np.sum(w + 0 * y)) * NEARLY_EXACT**2 / 2
+
+    def check_response(self, y: Array) -> None:
+        if y.min() <= 0:
+            raise InputError(
+                f"Gamma() needs a positive y, but y is {y.min():g} at row {_row_of_least(y)}. "
+                "Drop such rows, or use Poisson(), which takes zeros."
+            )
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(np.minimum(eta, _LARGEST_EXPONENT))
+
+    def formula(self, mean: str) -> str:
+        return f"{mean} (yᵢ·exp(−ηᵢ) + ηᵢ)"
+
+
+def _ratio(y: Array, eta: Array) -> Array:
+    return y * np.exp(np.minimum(-eta, _LARGEST_EXPONENT))
+
+
+def _row_of_least(y: Array) -> int:
+    return int(y.reshape(len(y), -1).min(axis=1).argmin())
 
 
 def _x_log_x(x: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from penopt.base.arrays import Array, Expression, Values, weighted_squares
 from penopt.base.box import Box
+from penopt.base.errors import InputError
 from penopt.base.face import Face
 from penopt.base.registry import LOSSES
 from penopt.losses.base import ResidualLoss
@@ -49,6 +50,10 @@ class SquareRoot(ResidualLoss):
     @property
     def total_weight(self) -> float:
         return self.factor**2
+
+    def check_response(self, y: Array) -> None:
+        if y.ndim > 1:
+            raise InputError("SquareRoot() takes one response. Fit each column of y by itself.")
 
     def value(self, y: Array, eta: Array, w: Values) -> Values:
         return np.sqrt((w * (eta - y) ** 2).sum())

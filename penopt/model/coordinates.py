@@ -1,20 +1,27 @@
 """From the data's units to the solvers' coordinates, and back."""
 
+from typing import Any
+
 import numpy as np
 
-from penopt.base.arrays import Array, Values
-from penopt.constraints import constraint_terms
+from penopt.base.arrays import Array, Matrix, Values, is_sparse, times
+from penopt.base.immutable import cached
+from penopt.constraints import Bounds, constraint_terms, for_responses, shifted_term
 from penopt.designs.design import Design
+from penopt.designs.responses import Responses
 from penopt.designs.standardizing import standardized
-from penopt.model import user_functions
+from penopt.model import compilation
 from penopt.model.elimination import eliminated
 from penopt.model.model import Model
 from penopt.model.origin import Origin
 from penopt.model.records import Solution, Stored
+from penopt.model.response import centred_response
 from penopt.model.statement import Statement
+from penopt.penalties.around import Around, with_scaled_priors
 from penopt.penalties.base import Penalty
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
+from penopt.penalties.matrices import flattened
 
 
 class Coordinates:
@@ -22,68 +29,131 @@ class Coordinates:
 
     With ``eliminate``, the model and ``statement`` may lack columns that are held at 0; ``kept``
     then lists the others. ``whole``, `to_data`, `from_data` and ``deviations`` have all columns.
+    With ``compiles``, expressions become native terms. Their inner variables are then among the
+    model's coefficients, whose ``owners`` say to which column each adds.
     """
 
-    def __init__(self, whole: Statement, eliminate: bool = True) -> None:
+    def __init__(self, whole: Statement, eliminate: bool = True, compiles: bool = True) -> None:
         reduced = eliminated(whole) if eliminate and whole.constraints else None
         self.kept: Array | None
         self.statement, self.kept = reduced or (whole, None)
-        self.whole = whole
+        self.whole, self.owners, self.obstacle = whole, None, ""
         data, loss, penalty, constraints, intercept, standardize = self.statement
-        X, y = data.X, data.y
+        X, y, weights, offset, responses = data.X, data.y, data.weights, data.offset, data.responses
         shares: Values = 1 / data.n
         rows: Array | slice = slice(None)
-        if data.weights is not None:
-            shares = data.weights / data.weights.sum()
+        if weights is not None:
+            shares = weights / weights.sum()
             if not shares.all():
                 rows = shares > 0
-                X, y, shares = X[rows], y[rows], shares[rows]
+                X, y, shares, weights = X[rows], y[rows], shares[rows], weights[rows]
+                loss, offset = loss.on_rows(rows), None if offset is None else offset[rows]
+        loss, y = loss.bind(y, weights, responses)
+        X, base, self.deviations = _designed(X, shares, intercept, standardize, loss.references)
+        design = base if responses == 1 else Responses(base, responses, loss.coupled)
+        penalty, prior = flattened(penalty, data.p, responses), None
+        if responses > 1:
+            constraints = for_responses(constraints, data.p, responses)
+        shifts = not any(map(callable, constraints))
+        if shifts and isinstance(penalty, Around) and penalty.built_in:
+            penalty, prior = penalty.inner, penalty.prior
         self.scale: Array | None = None
-        self.deviations: Array | None = None
-        if standardize:
-            design, self.deviations = standardized(X, shares, intercept)
-            self.scale = self.deviations
-            if not self.deviations.all():
-                self.scale = np.where(self.deviations > 0, self.deviations, 1.0)
-                penalty = _blind_to(penalty, self.deviations == 0, design, bool(constraints))
+        if self.deviations is not None:
+            self.scale = deviations = np.tile(self.deviations, responses)
+            if not deviations.all():
+                self.scale = np.where(deviations > 0, deviations, 1.0)
+            penalty = penalty if penalty.plain else with_scaled_priors(penalty, deviations)
+            if not deviations.all():
+                penalty = _blind_to(penalty, deviations == 0, design, bool(constraints))
             if self.kept is not None:
                 self.deviations = standardized(whole.data.X[rows], shares, intercept)[1]
-        else:
+        self.is_compiled = compiles and not (penalty.built_in and shifts)
+        if self.is_compiled:
+            penalty, constraints, self.owners, self.obstacle = compilation.compiled(
+                penalty, constraints, design.p, self.scale, lifts=responses == 1
+            )
+        elif not (penalty.built_in and shifts):
+            penalty, constraints, *_ = compilation.literal(penalty, constraints, data.p * responses, self.scale)
+        if self.owners is not None:
+            X = times(X[:, self.owners], self.owners >= 0)
             design = Design.build(X, shares, intercept)
-        y_centre, centred = 0.0, y
-        if intercept and loss.of_residuals:
-            # Taking off the most central entry is exact for a huge mean and for a constant y.
-            central = y[np.abs(y - loss.best_constant(y, shares)).argmin()]
-            rest = loss.best_constant(centred := y - central, shares)
-            centred, y_centre = centred - rest, central + rest
-        if not penalty.built_in or any(map(callable, constraints)):
-            penalty, constraints = user_functions.joined(penalty, constraints, data.p, self.scale)
-        terms = constraint_terms(constraints, data.p, self.scale) if constraints else []
+            if self.scale is not None:
+                self.scale = np.where(self.owners < 0, 1.0, self.scale[self.owners])
+                design = design.divided(self.scale)
+        elif shifts and prior is None and isinstance(penalty, Around) and penalty.built_in:
+            penalty, prior = penalty.inner, penalty.prior / (1.0 if self.scale is None else self.scale)
+        self.model = self._model(X, y, design, loss, penalty, constraints, offset, prior)
+
+    def _model(
+        self, X: Matrix, y: Array, design: Design, loss: Any, penalty: Penalty,
+        constraints: tuple[Any, ...], offset: Array | None, prior: Array | None,
+    ) -> Model:  # fmt: skip
+        intercept, scale, terms = self.statement.intercept, self.scale, []
         limits: tuple[Values, ...] = ()
-        if standardize and terms and terms[-1].matrix is None:
-            box = constraint_terms(constraints, data.p, None)[-1].atom
-            limits = box.lower, box.upper
-        origin = Origin(X, y, design, intercept, self.scale, y_centre, limits)
-        self.model = Model(design, centred, loss, penalty, terms, intercept, origin)
+        if constraints:
+            terms = constraint_terms(constraints, design.p, scale)
+            if (scale is not None or prior is not None) and terms[-1].matrix is None:
+                box = constraint_terms(constraints, design.p, None)[-1].atom
+                limits = (box.lower, box.upper) if isinstance(box, Bounds) else ()
+        centre = prior if prior is None or scale is None else prior * scale
+        if centre is not None:
+            terms = [shifted_term(term, centre) for term in terms]
+        response = centred_response(design, y, loss, intercept, offset, centre)
+        origin = Origin(
+            X, y, design, intercept, scale, response.level, limits, prior, response.offset,
+            response.held,
+        )  # fmt: skip
+        model = Model(design, response.y, response.loss, penalty, terms, intercept, origin)
+        model.offset_size = response.size
+        return model
+
+    @cached
+    def literal(self) -> "Coordinates":
+        """The same problem with the user's own expressions."""
+        return Coordinates(self.whole, compiles=False) if self.is_compiled else self
 
     def to_data(self, solution: Solution) -> Stored:
         """Return the coefficients of all columns and the intercept, in the data's units."""
-        stored = self.model.origin.to_data(solution)
-        return stored if self.kept is None else Stored(self.widened(stored.coef), stored.intercept)
+        coef, intercept = self.model.origin.to_data(solution)
+        return Stored(self.widened(coef), intercept)
 
-    def from_data(self, coef: Array, intercept: float) -> Solution:
+    def from_data(self, coef: Array, intercept: Values) -> Solution:
         return self.model.origin.from_data(self.narrowed(coef), intercept)
 
     def widened(self, coef: Array) -> Array:
-        """Put zeros in for the columns that the model lacks."""
+        """Return the model's coefficients, or a stack of them, in the shape that users see."""
+        p, responses = self.whole.data.p, self.whole.data.responses
+        if responses > 1:
+            return coef.reshape(*coef.shape[:-1], responses, p).swapaxes(-1, -2)
+        if self.owners is not None:
+            return (compilation.summing(self.owners, p) @ coef.T).T
         if self.kept is None:
             return coef
-        whole = np.zeros((*coef.shape[:-1], self.whole.data.p))
+        whole = np.zeros((*coef.shape[:-1], p))
         whole[..., self.kept] = coef
         return whole
 
     def narrowed(self, coef: Array) -> Array:
-        return coef if self.kept is None else coef[self.kept]
+        assert self.owners is None
+        return coef.ravel(order="F") if self.kept is None else coef[self.kept]
+
+
+def _designed(
+    X: Matrix, shares: Values, intercept: bool, standardize: bool, references: Array | None
+) -> tuple[Matrix, Design, Array | None]:
+    """Return X, its design and its deviations. A loss may see only differences of some rows."""
+    deviations = None
+    if standardize:
+        design, deviations = standardized(X, shares, intercept)
+    if references is not None:
+        bases = X[references]
+        X = (X - bases).tocsc() if is_sparse(X) else np.subtract(X, bases, out=bases)
+        design = Design(X, shares)
+        if deviations is not None:
+            design = design.divided(np.where(deviations > 0, deviations, 1.0))
+    elif not standardize:
+        design = Design.build(X, shares, intercept)
+    return X, design, deviations
 
 
 def _blind_to(penalty: Penalty, constant: Array, design: Design, constrained: bool) -> Penalty:

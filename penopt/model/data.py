@@ -10,7 +10,10 @@ from penopt.base.arrays import Array, is_sparse
 from penopt.base.errors import InputError
 from penopt.base.validation import (
     LARGEST_VALUE,
-    finite_vector,
+    feature_names,
+    finite_columns,
+    label_codes,
+    read_offset,
     read_only,
     require_finite,
     require_same_order,
@@ -25,27 +28,49 @@ COPY_LIMIT = 500_000
 class Data:
     """X, y and the sample weights in float64, with the `Schema` that turned them into numbers.
 
-    With ``binary``, y may hold two text labels.
+    With ``binary``, y may hold two text labels. A ``response`` of "labels" becomes their numbers,
+    and one of "survival" keeps its columns. Otherwise each column of y is one of ``responses``.
     """
 
     is_compressed = False  # if so, the rows are rounded stand-ins with the data's moments
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any = None, binary: bool = False) -> None:
-        require_same_order(X=X, y=y, sample_weight=sample_weight)
+    responses = 1
+    offset: Array | None = None
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        binary: bool = False,
+        response: str = "numbers",
+        offset: Any = None,
+    ) -> None:
+        require_same_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
         table = coded(X)
         self.X, self.schema = table.matrix, table.schema
         if isinstance(target := getattr(y, "name", None), str) and target:
             self.schema = replace(self.schema, target=target)
         y, classes = binary_response(y) if binary else (y, None)
+        if response == "labels":
+            y, classes = label_codes(y, "y")
         if classes:
             self.schema = replace(self.schema, classes=classes)
         self.n, self.p = self.X.shape
-        self.y = finite_vector(y, "y", self.n)
+        self.y = finite_columns(y, "y", self.n)
+        if self.y.ndim == 2 and response == "numbers":
+            self.responses, self.schema = self.y.shape[1], replace(self.schema, responses=feature_names(y))
+        elif classes and response == "labels":
+            self.responses = len(classes)
+        if offset is not None:
+            self.offset = read_offset(offset, self.n, self.responses)
         self.weights: Array | None = None
         if sample_weight is not None:
             self.weights = weight_vector(sample_weight, "sample_weight", self.n)
             if not self.weights.any():
                 raise InputError("Every sample_weight is zero. At least one must be positive.")
+            if classes and response == "labels":
+                require_every_class(self.y[self.weights > 0], classes, "the rows that have weight")
 
         self._checksums: Array | None = None
         if is_sparse(self.X):
@@ -89,3 +114,12 @@ class Data:
     def _column_sums(self) -> Array:
         with np.errstate(all="ignore"):
             return self._probe @ self.X
+
+
+def require_every_class(codes: Array, classes: tuple[Any, ...], where: str) -> None:
+    """Without a row of its own, a class's intercept would fall for ever."""
+    if not (counts := np.bincount(codes.astype(int), minlength=len(classes))).all():
+        raise InputError(
+            f"The class {classes[counts.argmin()]!r} does not occur in {where}. Drop its rows, "
+            "or merge it with another class."
+        )

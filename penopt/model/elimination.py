@@ -14,7 +14,7 @@ def eliminated(statement: Statement) -> tuple[Statement, Array] | None:
     """
     data, penalty, constraints = statement.data, statement.penalty, statement.constraints
     bounds = tuple(each for each in constraints if isinstance(each, Bounds))
-    if not bounds or any(map(callable, constraints)):
+    if not bounds or any(map(callable, constraints)) or data.responses > 1:
         return None
     if not (penalty.built_in and penalty.provides("restrict")):
         return None

@@ -9,40 +9,46 @@ import numpy as np
 from penopt.base.arrays import Array, Matrix, side_by_side, times
 from penopt.base.box import Box
 from penopt.base.errors import InputError
+from penopt.base.piecewise import Piecewise
 from penopt.base.tolerances import rank_tolerance
 from penopt.constraints import Bounds
 from penopt.expressions.cone_data import compile_expression
 from penopt.linalg.twofold import Twofold
 from penopt.model.model import Model
-from penopt.model.origin import Columns, LinearMap
+from penopt.linalg.maps import LinearMap
+from penopt.model.columns import columns_of
 from penopt.model.program import AT_MOST_ZERO, ZERO, Block, Cones, Program, Smooth, block_of
 from penopt.model.records import Solution
 from penopt.model.typical import kink_size
+from penopt.penalties.around import Around
 from penopt.penalties.base import Penalty
+from penopt.penalties.separable import PiecewiseSum
 
 
 class Lowered:
     """The three parts of a model. The loss is stated less its infimum, on the user's own data."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self.columns = model, Columns(model.origin)
-        self.outer = model.p + model.intercept  # the entries of x that are not inner variables
+        self._model, self.columns = model, columns_of(model.origin)
+        self.outer = model.p + model.levels  # the entries of x that are not inner variables
         self._costs = {
             "loss": [np.zeros(0)],
             "penalty": [np.zeros(0)],
             "constraints": [np.zeros(0)],
         }
         self._size, self._constant = self.outer, 0.0
-        blocks: dict[str, list[Block]] = {"loss": [self._loss()], "penalty": [], "constraints": []}
+        self.loss_rows: list[tuple[Array | slice, float]] = [(slice(None), 1.0)]
+        blocks: dict[str, list[Block]] = {"loss": self._loss(), "penalty": [], "constraints": []}
         for atom, matrix, _, penalized in model.pieces:
             name = "penalty" if penalized else "constraints"
             is_rounded = model.origin.scale is not None or not atom.built_in
+            is_rounded |= penalized and not atom.plain or model.origin.prior is not None
             own = self._term(atom, matrix, name)
             blocks[name] += [b._replace(is_rounded=is_rounded) for b in own if b.centre.high.size]
 
         units = model.scales.response / model.spreads
         inner = np.full(self._size - self.outer, max(units.max(), model.scales.response))
-        units = np.concatenate([units, [model.scales.response] * model.intercept, inner])
+        units = np.concatenate([units, [model.scales.response] * model.levels, inner])
         start = Twofold.joined([self.point(model.start()), Twofold(0 * inner)])
 
         def program(name: str) -> Program:
@@ -69,27 +75,44 @@ class Lowered:
         """Return the entries of x that are not inner variables."""
         return self.columns.point(self._model.origin.to_data(solution))
 
-    def _loss(self) -> Block:
+    def _loss(self) -> list[Block]:
         model, data = self._model, self.columns.map
         loss, y, weights = model.loss, model.origin.y, model.weights
+        known = model.origin.known
+        if (pieces := loss.pieces(weights)) is not None:
+            self.loss_rows = [(rows, sign) for rows, sign, *_ in (parts := pieces.boxes()[3])]
+            return [
+                Block(data.take(rows).scaled(sign), (-known[rows] + centre) * sign, box, True, True)
+                for rows, sign, centre, box in parts
+            ]
         if (box := loss.box(weights)) is not None:
-            return Block(data, Twofold(y), box.spread(model.n), is_data=True)
+            return [Block(data, -known + y, box.spread(model.n), is_data=True)]
         if loss.smooth:
             methods: tuple[Any, ...] = (
                 loss.excess,
                 loss.gradient,
                 loss.curvature,
                 loss.fenchel_gap,
+                loss.coupling,
             )
-            smooth = Smooth._make([*(partial(method, y, w=weights) for method in methods), 1.0])
-            return Block(data, Twofold(0 * y), smooth, is_data=True)
+            *own, coupling = (partial(method, y, w=weights) for method in methods)
+            return [Block(data, -known, Smooth._make([*own, 1.0, coupling]), is_data=True)]
         # The square-root loss is the least t with (t, √w∘(η − y)) in a second-order cone.
         root = np.sqrt(weights) + np.zeros(model.n)
         self._costs["loss"].append(head := np.eye(1, self._size + 1, self._size)[0])
         self._size += 1
         rows = data.scaled_rows(root).below(head[None])
-        centre = Twofold.joined([Twofold(np.zeros(1)), Twofold(y) * root])
-        return Block(rows, centre, Cones("second order", (model.n + 1,)), is_data=True)
+        centre = Twofold.joined([Twofold(np.zeros(1)), (-known + y) * root])
+        return [Block(rows, centre, Cones("second order", (model.n + 1,)), is_data=True)]
+
+    def theta(self, duals: list[Twofold]) -> Array:
+        """Return the loss's subgradient, from the multipliers of a program that starts with it."""
+        model, theta = self._model, np.zeros(self._model.n)
+        if len(duals[0].high) > model.n:  # the square-root loss's cone
+            return duals[0].high[1:] * np.sqrt(model.weights)
+        for (rows, sign), dual in zip(self.loss_rows, duals, strict=False):
+            theta[rows] += sign * dual.high
+        return theta
 
     def _term(self, atom: Any, matrix: Matrix | None, name: str) -> list[Block]:
         from scipy import sparse
@@ -113,7 +136,15 @@ class Lowered:
                 block_of(rows[l1 > 0], Box(-l1[l1 > 0], l1[l1 > 0])),
                 block_of(rows[l2 > 0], Box(compliance=1 / l2[l2 > 0])),
             ]
-        if atom.built_in and (atom.degree or 1) > 1:
+        if isinstance(atom, Around) and atom.built_in and atom.inner.l1_l2():
+            l1, l2 = atom.inner.l1_l2() or ()
+            atom = PiecewiseSum(Piecewise.of(len(zeros), -l1, l1, l2).shifted(atom.prior))
+        if isinstance(atom, PiecewiseSum):
+            least, value, slope, parts = atom.pieces.boxes()
+            self._costs[name].append(slope @ rows)
+            self._constant += (value - slope * least).sum()
+            return [block_of(sign * rows[own], box, sign * at) for own, sign, at, box in parts]
+        if atom.built_in and (atom.degree or 1) > 1 and atom.blocks(len(zeros)) is not None and atom.face(zeros).bend is None:
             return [Block(LinearMap(rows), Twofold(zeros), _smooth(atom))]
         return self._compiled(lambda z: atom.in_units(z, zeros + 1), rows, name)
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from penopt.base.arrays import EPS, Array, Values, weighted_squares
+from penopt.base.arrays import EPS, Array, Values, largest, weighted_squares
+from penopt.base.coupling import bent
 from penopt.base.immutable import cached
 from penopt.base.tolerances import NEARLY_EXACT
 from penopt.constraints import Bounds
@@ -20,6 +21,7 @@ from penopt.model.origin import Origin
 from penopt.model.pieces import Piece, pooled
 from penopt.model.records import Point, Solution
 from penopt.penalties.base import Penalty, Term
+from penopt.penalties.separable import PiecewiseSum
 
 _LARGEST_GRAM = 6000
 _OUTLYING = 100.0  # times the median size of y; a robust loss takes no scale from beyond it
@@ -45,6 +47,8 @@ class Model:
         self.n, self.p = design.n, design.p
         self.weights = loss.total_weight * design.shares
         self.free_intercept = intercept and not loss.quadratic
+        self.levels = design.levels * intercept  # the number of intercepts
+        self.offset_size = 0.0  # of the terms of the known part of the predictions
         self._derived: dict[Any, Any] = {}
         if origin is not None:
             self.origin = origin
@@ -61,15 +65,17 @@ class Model:
     @cached
     def origin(self) -> Origin:
         """The exact data. A model that no user stated is its own origin."""
-        matrix, means = self.design.explicit()
-        design = Design(matrix, self.design.shares, means)
+        matrix, means = self.design.base.explicit()
+        design = self.design.like(Design(matrix, self.design.base.shares, means))
         return Origin(matrix, self.y, design, self.intercept)
 
     def replaced(self, **changes: Any) -> "Model":
         names = ("design", "y", "loss", "penalty", "constraints", "intercept")
         same_data = changes.keys() <= {"loss", "penalty", "constraints"}
         parts = {name: getattr(self, name) for name in names} | changes
-        return Model(**parts, origin=vars(self).get("origin") if same_data else None)
+        model = Model(**parts, origin=vars(self).get("origin") if same_data else None)
+        model.offset_size = self.offset_size
+        return model
 
     def restricted(self, design: Design, index: Array) -> "Model":
         """Return the model of some columns, whose design the caller has gathered."""
@@ -79,7 +85,7 @@ class Model:
         ]
         part = Model(design, self.y, self.loss, self.penalty.restrict(index), rules, self.intercept)
         part.scales, part.least_loss = self.scales, self.least_loss
-        part.nearly_exact_loss = self.nearly_exact_loss
+        part.nearly_exact_loss, part.offset_size = self.nearly_exact_loss, self.offset_size
         part.y_centre, part.standardized = self.y_centre, self.standardized
         return part
 
@@ -98,12 +104,13 @@ class Model:
                 columns, coef = self.design, solution.coef
             null = not np.count_nonzero(coef)
             eta = np.zeros((*coef.shape[:-1], self.n)) if null else columns.predict(coef)
-            eta = eta + solution.intercept if solution.intercept else eta
+            eta = eta + self.design.constants(solution.intercept) if solution.level else eta
             theta = solution.theta
             if theta is None:
                 theta = self.loss.gradient(self.y, eta, self.weights)
             loss = self.loss.value(self.y, eta, self.weights)
-            offset = None if columns is self.design or not self.intercept else coef @ columns.means
+            apart = columns is not self.design and self.intercept
+            offset = columns.mean_predictions(coef) if apart else None
             gradient = self._correlate(theta, loss, columns, coef)
             solution.point = Point(eta, loss, theta, gradient, offset)
         return solution.point
@@ -149,7 +156,8 @@ class Model:
         if self.constraints or not self.loss.smooth:
             return False
         if self.penalty.provides("prox"):
-            return self.penalty.provides("face") or not self.penalty.built_in
+            whole = not (self.penalty.built_in and self.penalty.provides("terms"))
+            return whole or self.penalty.provides("face")
         return not self.penalty.built_in and not self.penalty.provides("terms")
 
     @cached
@@ -169,6 +177,8 @@ class Model:
         """The weights of an unconstrained ridge that penalizes every column; otherwise None."""
         weights = self.penalty.l1_l2()
         if weights is None or self.constraints or np.count_nonzero(weights[0]):
+            return None
+        if self.design.responses > 1:
             return None
         return weights[1] if np.all(weights[1]) else None
 
@@ -220,7 +230,7 @@ class Model:
 
     @cached
     def y_centre(self) -> float:
-        return self.origin.y_centre
+        return largest(self.origin.y_centre)
 
     @cached
     def standardized(self) -> bool:
@@ -270,7 +280,9 @@ class Model:
 
     @cached
     def loss_atom(self) -> Any:
-        return self.loss.atom(self.y, self.weights)
+        if (pieces := self.loss.pieces(self.weights)) is None:
+            return self.loss.atom(self.y, self.weights)
+        return PiecewiseSum(pieces.stretched(np.sqrt(self.weights)))
 
     @cached
     def null_space(self) -> Array:
@@ -293,9 +305,9 @@ class Model:
 
     @cached
     def scales(self) -> "Scales":
-        eta = np.full(self.n, self._null_intercept)
+        eta = np.full(self.n, self.design.constants(self._null_intercept))
         y = self.y
-        if self.loss.robust and y.any():
+        if self.loss.robust and self.loss.of_residuals and y.any():
             limit = _OUTLYING * np.median(np.abs(y[y != 0]))
             y = np.clip(y, -limit, limit)
         excess = self.loss.value(y, eta, self.weights) - self.least_loss
@@ -303,12 +315,29 @@ class Model:
             eta = eta + (self.spreads.mean() if self.loss.of_residuals else 1.0)
             excess = self.loss.value(y, eta, self.weights) - self.least_loss
         gradient = float(self.gradient_size(self.loss.gradient(y, eta, self.weights)))
+        if not (gradient and excess > 0):  # the loss is flat around here
+            excess = gradient = self.loss.total_weight
         response = 2 * float(excess) / gradient
         return Scales(float(excess), gradient, response, gradient / response)
 
     @cached
-    def _null_intercept(self) -> float:
-        return self.loss.best_constant(self.y, self.weights) if self.free_intercept else 0.0
+    def _null_intercept(self) -> Values:
+        loss, responses = self.loss, self.design.responses
+        if not self.free_intercept or (responses > 1 and loss.of_residuals):  # y is centred
+            return 0.0
+        if responses == 1 or loss.coupled:
+            return loss.best_constant(self.y, self.weights)
+        own = (self.design.constants(np.eye(1, responses, k)[0]) for k in range(responses))
+        return np.array([loss.best_constant(self.y, self.weights * rows) for rows in own])
+
+    def packed(self, coef: Array, intercept: Values) -> Array:
+        """Return one vector of the coefficients and then any intercepts."""
+        return np.append(coef, intercept + np.zeros(self.levels))
+
+    def hessian_times(self, eta: Array, vectors: Array) -> Array:
+        """Apply the loss's Hessian in the predictions to a vector, or to a stack."""
+        parts = (self.y, eta, self.weights)
+        return bent(self.loss.curvature(*parts), self.loss.coupling(*parts), vectors)
 
 
 def once_per_model(compute: Callable[[Model], Value]) -> Callable[[Model], Value]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from penopt.base.arrays import Array, dense
 from penopt.base.box import Box
+from penopt.base.coupling import Coupling
 from penopt.linalg.rank import independent_columns
 from penopt.linalg.twofold import Twofold
-from penopt.model.origin import LinearMap
+from penopt.linalg.maps import LinearMap
 
 AT_MOST_ZERO, ZERO = Box(0.0, np.inf), Box()
 
@@ -32,13 +33,14 @@ class Cones(NamedTuple):
 
 
 class Smooth(NamedTuple):
-    """A separable function, times ``factor``. ``gap(z, u)`` is at least h(z) + h*(u) − uᵀz."""
+    """A smooth function, times ``factor``. ``gap(z, u)`` is at least h(z) + h*(u) − uᵀz."""
 
     value: Callable[[Array], float]
     gradient: Callable[[Array], Array]
     curvature: Callable[[Array], Array]
     gap: Callable[[Array, Array], float]
     factor: float = 1.0
+    coupling: Callable[[Array], Coupling | None] = lambda z: None  # noqa: E731
 
 
 class Block(NamedTuple):

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from penopt.base.arrays import Array, Values
+from penopt.base.arrays import Array, Values, largest
 from penopt.base.errors import InputError
 from penopt.base.validation import number
 
@@ -108,6 +108,11 @@ class Solution:
     measured: Measured | None = None
     point: Point | None = None
     certificate: Any = None
+
+    @property
+    def level(self) -> float:
+        """The size of the intercept, or of the largest."""
+        return largest(self.intercept)
 
     def changed(self, **changes: Any) -> "Solution":
         """Return another point with the same multipliers, of which nothing is known yet."""

@@ -15,13 +15,13 @@ def gradient_rounding(model: Model, solution: Solution) -> Values:
     stiffness = scales.stiffness
     if model.loss.smooth:
         stiffness = model.gradient_size(model.loss.curvature(model.y, point.eta, model.weights))
-    size = np.abs(solution.coef) @ model.spreads + abs(solution.intercept) + scales.response
+    size = model.design.term_sizes(solution.coef, model.spreads) + solution.level + scales.response
     return 64 * EPS * (model.gradient_size(point.theta) + stiffness * size)
 
 
 def penalty_rounding(model: Model, coef: Array) -> float:
     """Estimate by how much a few roundings of each coefficient change Ω."""
-    if not model.penalty.built_in:
+    if not model.penalty.plain:
         conic = model.penalty.has_inner_variables(model.p)
         size = abs(model.penalty.value(coef)) + variation(model, coef)
         return (CONIC_ROUNDING if conic else 4 * FEW_ROUNDINGS) * size

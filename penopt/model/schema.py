@@ -40,13 +40,16 @@ class Schema:
     target : str or None
         The name of y.
     classes : tuple of str or None
-        The labels of y that count as 0 and 1, if they were text.
+        The labels of y that count as 0 and 1, if they were text; or all those of a multinomial y.
+    responses : tuple of str or None
+        The names of the columns of y, if it has several.
     """
 
     columns: tuple[str, ...] | None = None
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     target: str | None = None
-    classes: tuple[str, ...] | None = None
+    classes: tuple[Any, ...] | None = None
+    responses: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if repeated := [name for name, times in Counter(self.names).items() if times > 1]:

@@ -41,7 +41,7 @@ def strong_lam(model: Model) -> float:
     descent = -model.evaluate(model.start()).gradient
     if penalty.built_in and penalty.provides("dual_norm"):
         levels.append(float(penalty.dual_norm(descent)))
-    elif penalty.built_in:  # each direction b gives lam_max ≥ descentᵀb / Ω(b)
+    elif penalty.plain:  # each direction b gives lam_max ≥ descentᵀb / Ω(b)
         urgency = np.abs(descent) / model.spreads
         for least in np.sort(urgency)[-(8 ** np.arange(int(math.log(model.p, 8)) + 1))]:
             coef = _sized(model, model.steps * descent * (urgency >= least))

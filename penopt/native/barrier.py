@@ -15,11 +15,12 @@ import numpy as np
 
 from penopt.base.arrays import TINY, Array
 from penopt.base.box import Box
+from penopt.base.coupling import hessian_root
 from penopt.base.run import Run
 from penopt.base.tolerances import TIE
 from penopt.linalg.systems import StiffLeastSquares
 from penopt.linalg.twofold import Twofold
-from penopt.model.origin import LinearMap
+from penopt.linalg.maps import LinearMap
 from penopt.model.program import Cones, Program, Saddle, Smooth
 from penopt.native.cones import Layout, Scaling
 
@@ -226,6 +227,14 @@ class _Newton:
         if system.first_residuals is None:
             system.first_residuals = self.primal, self.dual
         weighted = system.scaled * self.roots[:, None]
+        self._factors = []
+        for smooth, rows in system.smooth:
+            if (coupling := smooth.coupling(self.image[rows])) is not None:
+                curvature = smooth.curvature(self.image[rows]) + TINY
+                factor = smooth.factor**0.5 * hessian_root(curvature, coupling, system.scaled[rows])
+                weighted[rows] = 0.0
+                weighted[rows][: len(factor)] = factor @ system.scaled[rows]
+                self._factors.append((rows, factor))
         self._others = np.r_[: cones.start, cones.stop : len(weighted)]
         self._weighted = np.vstack(
             [weighted[self._others], self.scaling.shrink(system.scaled[cones])]
@@ -333,6 +342,8 @@ class _Newton:
         u, count = np.empty(len(self.roots)), len(self._others)
         u[self._others] = self.roots[self._others] * scaled[:count]
         u[self.system.cone_rows] = self.scaling.dual_step(scaled[count:])
+        for rows, factor in self._factors:
+            u[rows] = scaled[rows.start - len(self.system.cones.labels) :][: len(factor)] @ factor
         return u
 
     def _trusted(self, step: _Step) -> float:

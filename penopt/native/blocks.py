@@ -10,6 +10,7 @@ from penopt.base.face import Jacobian
 from penopt.base.immutable import cached
 from penopt.losses.robust import Kinks
 from penopt.penalties.base import Penalty
+from penopt.penalties.separable import PiecewiseSum
 
 _LARGEST_DIFFERENCED = 400
 
@@ -37,6 +38,10 @@ class Block:
         atom, zeros = self.atom, np.zeros(self.matrix.shape[0])
         if isinstance(atom, Kinks):
             return np.array([part + zeros for part in (atom.centre, atom.left, atom.right, 0.0)])
+        if isinstance(atom, PiecewiseSum) and len(atom.pieces.knots) == 1:
+            own = atom.pieces.scaled(self.strength)
+            if not own.curvature.any():
+                return np.vstack([own.knots, own.left, own.right, zeros])
         if isinstance(atom, Penalty) and atom.built_in and (weights := atom.l1_l2()) is not None:
             l1, l2 = (self.strength * (own + zeros) for own in weights)
             return np.array([zeros, -l1, l1, l2])

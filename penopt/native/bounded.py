@@ -1,4 +1,4 @@
-"""The elastic-net family under bounds alone, which needs no splitting."""
+"""A separable penalty under bounds alone, which needs no splitting."""
 
 import numpy as np
 
@@ -12,13 +12,12 @@ from penopt.penalties.boxed import Boxed
 
 def applies(model: Model) -> bool:
     boxed = len(model.constraints) == 1 and model.only_bounds
-    return boxed and model.loss.smooth and model.penalty.built_in and bool(model.penalty.l1_l2())
+    return boxed and model.loss.smooth and model.penalty.built_in and model.penalty.separable
 
 
 def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = False) -> Solution:
     """Solve with the bounds inside the prox, then share the gradient out among the two terms."""
     bounds, weights = model.constraints[0].atom, model.penalty.l1_l2()
-    assert weights is not None
     boxed = model.derived(_boxed)
     boxed.scales = model.scales
     if model.has_gram:
@@ -28,12 +27,13 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
     )
     if boxed.has_gram:
         model.gram = boxed.gram
-    stiffness = np.sqrt(model.spreads**2 + lam * weights[1] / model.scales.stiffness)
-    solid = np.abs(solution.coef) * stiffness > 16 * EPS * model.scales.response
-    solution = solution.changed(coef=(coef := bounds.prox(solution.coef * solid)))
-    descent, (l1, l2) = -model.evaluate(solution).gradient, weights
-    own = np.where(coef == 0, np.clip(descent, -lam * l1, lam * l1), lam * l1 * np.sign(coef))
-    own += lam * l2 * coef
+    coef = solution.coef
+    if weights is not None:
+        stiffness = np.sqrt(model.spreads**2 + lam * weights[1] / model.scales.stiffness)
+        coef = coef * (np.abs(coef) * stiffness > 16 * EPS * model.scales.response)
+    solution = solution.changed(coef=(coef := bounds.prox(coef)))
+    descent = -model.evaluate(solution).gradient
+    own = np.clip(descent, *(lam * end for end in model.penalty.subgradients(coef)))
     solution.multipliers = [
         own,
         np.where(np.isinf(bounds.face(coef).curvature), descent - own, 0.0),

@@ -41,7 +41,7 @@ def descend(
         rounding = basis.reduce(quadratic.rounding(x) + allowed, sizes=True)
         if not np.count_nonzero(np.abs(slope) > rounding):
             break
-        piecewise_linear = basis.tied and not basis.curved
+        piecewise_linear = basis.tied and not basis.curved and face.bend is None
         if piecewise_linear and not basis.ridge and len(slope) > 1.2 * quadratic.rank + 50:
             break  # the system is singular, and too many ties are missing to find them this way
         reduction = 0.1 * math.sqrt(rounding.dot(rounding) / slope.dot(slope))
@@ -58,9 +58,10 @@ def descend(
             trials, dropping = _within_face(penalty, face, x, move, tolerated), False
         else:
             # A group that would pass through zero is dropped, even if that first costs something.
-            crossing = _crossing(face.labels, x, move) if lam > 0 else False
+            kinked = lam > 0 and face.apex is not None
+            crossing = _crossing(face.labels, x - face.apex, move) if kinked else False
             if dropping := bool(np.count_nonzero(crossing)):
-                move = np.where(crossing, -x, 0.0 if basis.curved else move)
+                move = np.where(crossing, face.apex - x, 0.0 if basis.curved else move)
             trials = (x + length * move for length in _LENGTHS)
             trials = map(face.confine, trials) if face.confine else trials
         for new in trials:
@@ -120,6 +121,7 @@ class _FaceBasis:
         self.index = index = free.nonzero()[0]
         self.ridge = lam * face.ridge
         self.curvature, self.curved, self.tied = lam * face.curvature[index], False, False
+        self._bend = face.bend and (face.bend[0], lam**0.5 * face.bend[1])
         if face.labels is None or face.axis is None:
             return
         self._blocks = face.labels[index] + 1
@@ -160,6 +162,10 @@ class _FaceBasis:
         if self.curved:
             together = self._blocks[:, None] == self._blocks
             hessian[:count, :count] -= self._flat[:, None] * self._flat * together
+        if self._bend is not None:
+            labels, bend = self._bend[0][self.index], self.reduce(self._bend[1])
+            labels = labels[self._starts] if self.tied else labels
+            hessian += np.outer(bend, bend) * (labels[:, None] == labels)
         return cholesky_solver(hessian)(right)
 
     def iterate(self, quadratic: Quadratic, right: Array, reduction: float, effort: int) -> Array:
@@ -178,7 +184,11 @@ class _FaceBasis:
             lifted = bent / np.maximum(1 - self._totals(flat * bent), EPS)
 
         def product(reduced: Array) -> Array:
-            result = units * self.reduce(quadratic.estimate(self.expand(units * reduced)))
+            bent = quadratic.estimate(vector := self.expand(units * reduced))
+            if self._bend is not None:
+                labels, bend = self._bend
+                bent += bend * np.bincount(labels, bend * vector)[labels]
+            result = units * self.reduce(bent)
             result += stiffness * reduced
             if self.curved:
                 result[:count] -= flat * self._totals(flat * reduced[:count])

@@ -95,7 +95,7 @@ def solve(
     model: Model, form: Form, start: Solution, run: Run, accuracy: float, limit: int
 ) -> Solution:
     """Run FISTA, projected for the Ivanov form, to a relative KKT residual of ``accuracy``."""
-    p, steps = model.p, model.penalty_steps
+    design, p, steps = model.design, model.p, model.penalty_steps
     prox = prox_of(model, model.penalty, p, run)
     shrink = Shrinker(model, prox, form, steps)
     sizes = model.scales.gradient * model.spreads
@@ -105,19 +105,22 @@ def solve(
             quadratic.gradient, shrink, start.coef, steps, hessian=quadratic.estimate
         )
     else:
-        # The intercept is the last coordinate; without one its gradient is held at 0.
+        # The intercepts come last; in a model without them, their gradient is held at 0.
         def full_gradient(x: Array) -> Array:
-            theta = model.loss.gradient(model.y, model.design.predict(x[:p]) + x[p], model.weights)
-            return np.append(model.design.correlate(theta), model.intercept * theta.sum())
+            eta = design.predict(x[:p]) + design.constants(x[p:])
+            theta = model.loss.gradient(model.y, eta, model.weights)
+            return np.append(design.correlate(theta), model.intercept * design.totals(theta))
 
         def full_prox(v: Array, size: float) -> Array:
-            return np.append(shrink(v[:p], size), v[p])
+            return np.append(shrink(v[:p], size), v[p:])
 
-        metric = np.append(steps + np.zeros(p), 1 / model.scales.stiffness)
-        sizes = np.append(sizes, model.scales.gradient)
-        iterates = iterate(full_gradient, full_prox, np.append(start.coef, start.intercept), metric)
+        ones = np.ones(design.levels)
+        metric = np.append(steps + np.zeros(p), ones * design.responses / model.scales.stiffness)
+        sizes = np.append(sizes, ones * model.scales.gradient / design.responses**0.5)
+        first = np.append(start.coef, ones * start.intercept)
+        iterates = iterate(full_gradient, full_prox, first, metric)
     state, converged = drive(iterates, lambda _: accuracy * sizes, limit, run)
-    lam, intercept = shrink.multiplier(), float(state.point[p:].sum())
+    lam, intercept = shrink.multiplier(), 0.0 if model.loss.quadratic else design.as_level(state.point[p:])
     return Solution(state.point[:p], intercept, lam, route="fista", converged=converged)
 
 

@@ -7,6 +7,7 @@ from penopt.base.run import Run
 from penopt.model.model import Model
 from penopt.model.records import Solution
 from penopt.model.rounding import gradient_rounding
+from penopt.native.coupled import CoupledQuadratic
 from penopt.native.quadratic import Quadratic
 from penopt.native.subproblem import ROUGH, Subproblem
 
@@ -26,15 +27,18 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
     current = Solution(start.coef, start.intercept, lam, route="newton", point=start.point)
     value, damping, enough, held = objective(current), 0.03, ROUGH, False
     size = model.gradient_size(model.evaluate(current).theta)
+    typical = model.scales.stiffness * model.design.shares
     final = 0.0 if model.penalty.built_in else 1e-13
+    kind = CoupledQuadratic if model.loss.coupled or model.design.responses > 1 else Quadratic
     for _ in range(200):
         point = model.evaluate(current)
         curvature = model.loss.curvature(model.y, point.eta, model.weights)
         if not model.loss.strictly_convex:  # Huber's linear parts borrow from its majorizer
             error = np.maximum(np.abs(point.eta - model.y), EPS * model.scales.response)
-            curvature = np.maximum(curvature, damping * np.abs(point.theta) / error)
+            borrowed = np.abs(point.theta) / error if model.loss.of_residuals else typical
+            curvature = np.maximum(curvature, damping * borrowed)
         curvature = np.maximum(curvature, 1e-30 * model.weights)
-        newton, intercept_step = Quadratic.around(model, current, curvature, size)
+        newton, intercept_step = kind.around(model, current, curvature, size)
         if held:  # this model will need its matrix, as the last one did
             newton.hold()
         problem = Subproblem(model, newton, run)
@@ -52,7 +56,7 @@ def solve(model: Model, lam: float, start: Solution, run: Run, rough: bool = Fal
         damping = min(1.0, damping / length**2) if length < 1 else max(damping / 10, 1e-10)
         # What the quadratic model failed to predict is the new optimality residual.
         reached = model.evaluate(trial)
-        surprise = reached.theta - point.theta - curvature * (reached.eta - point.eta)
+        surprise = reached.theta - point.theta - newton.bent(reached.eta - point.eta)
         current, value, size = trial, trial_value, model.gradient_size(reached.theta)
         residual = model.gradient_size(surprise) / (size or 1.0)
         if rough and residual < 0.03:

@@ -33,7 +33,8 @@ class Quadratic:
     ) -> None:
         self._model, self._design, self._weights, self._means = model, model.design, weights, means
         self._total, self.rows = total, model.n
-        self.size, self.rank = size / self._total**0.5, model.n - model.intercept
+        self.size = size / self._total**0.5
+        self.rank = model.design.levels * (model.design.base.n - model.intercept)
         self._own = weights is model.weights
         self._products = 0
         self._block: tuple[Array, Array] | None = None
@@ -59,7 +60,7 @@ class Quadratic:
     @classmethod
     def around(
         cls, model: Model, solution: Solution, curvature: Array, size: float
-    ) -> tuple["Quadratic", Callable[[Array], float]]:
+    ) -> tuple["Quadratic", Callable[[Array], Values]]:
         """Return the Newton model with the intercept minimized out, and that intercept's step."""
         point, total = model.evaluate(solution), curvature.sum()
         gradient, means, slope = point.gradient, None, 0.0
@@ -73,7 +74,7 @@ class Quadratic:
     def hold(self) -> Array:
         """Build H as a matrix."""
         if self.gram is None:
-            self.gram = self._model.gram if self._own else self._gram_of(self._design, self._means)
+            self.gram = self._model.gram if self._own else self._gram_of(self._design, np.asarray)
         return self.gram
 
     def product(self, x: Array) -> Array:
@@ -87,12 +88,16 @@ class Quadratic:
         worthwhile = self._products > _PRODUCTS_BEFORE_SINGLE or "single" in vars(self._design)
         return self._through(self._design.single if worthwhile else self._design, x)
 
+    def bent(self, change: Array) -> Array:
+        """Return the model's change in the loss's gradient, for a change in the predictions."""
+        return self._weights * change
+
     def gradient(self, x: Array) -> Array:
         return self.product(x) - self.linear
 
     def rounding(self, x: Array) -> Array:
         """Estimate the rounding error of each entry of the gradient."""
-        return (8 * EPS * (self.size + self.root.dot(np.abs(x)))) * self.root
+        return (8 * EPS * (self.size + self._design.own_terms(x, self.root))) * self.root
 
     def merits_factoring(self, size: int) -> bool:
         """Tell whether to factor ``size`` rows and columns of H, rather than go on by products."""
@@ -109,15 +114,15 @@ class Quadratic:
     @property
     def suits_kernel(self) -> bool:
         """Whether the rows are fewer than the columns, and few enough for a system of their own."""
-        return self.rows < self._design.p and self._fits(2 * self.rows)
+        single = self._design.responses == 1
+        return single and self.rows < self._design.p and self._fits(2 * self.rows)
 
     def submatrix(self, index: Array) -> Array:
         """Return a copy of some rows and columns of H."""
         if self.gram is not None or self._model.suits_gram:
             return self.hold().take(index, 0).take(index, 1)
         if self._block is None or not np.array_equal(self._block[0], index):
-            means = None if self._means is None else self._means[index]
-            self._block = index, self._gram_of(self._design.take(index), means)
+            self._block = index, self._gram_of(self._design.take(index), lambda v: v[..., index])
         return self._block[1].copy()
 
     def along(self, index: Array, weights: Array, starts: Array) -> Array:
@@ -129,8 +134,7 @@ class Quadratic:
 
         ends = np.append(starts, len(index))
         basis = sparse.csc_array((weights, index, ends), shape=(self._design.p, len(starts)))
-        means = None if self._means is None else self._means @ basis
-        return self._gram_of(self._design.combined(basis), means)
+        return self._gram_of(self._design.combined(basis), lambda v: v @ basis)
 
     def factor_product(self, x: Array) -> Array:
         """Return Ax, where H = AᵀA and A has one row for each row of the data."""
@@ -165,10 +169,14 @@ class Quadratic:
         return fitted if self._means is None else fitted - self._means.dot(x)
 
     def _through(self, design: Design | Single, x: Array) -> Array:
+        if self._own and design is self._design:
+            return self._design.normal(self._weights, x)
         return design.correlate(self._weights * self._predict(design, x))
 
-    def _gram_of(self, design: Design, means: Array | None) -> Array:
+    def _gram_of(self, design: Design, restated: Callable[[Array], Array]) -> Array:
+        """Return H on some columns or combinations, in whose terms a gradient is ``restated``."""
         gram = design.gram(self._weights)
-        if means is not None:
+        if self._means is not None:
+            means = restated(self._means)
             gram -= (self._total * means)[:, None] * means
         return gram

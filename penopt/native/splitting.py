@@ -14,6 +14,8 @@ from penopt.base.arrays import (
     EPS,
     Array,
     Matrix,
+    Values,
+    dense,
     side_by_side,
     soft_threshold,
     times,
@@ -38,7 +40,7 @@ class Splitting:
         from scipy import sparse
 
         self.model, self.lam, self.run = model, lam, run
-        p, extra = model.p, int(model.intercept)
+        p, extra = model.p, model.levels
         small, self._means = p <= _LARGEST_DENSE, np.zeros(p)
         if model.design.is_sparse:
             matrix, self._means = model.design.explicit()
@@ -59,8 +61,8 @@ class Splitting:
             self.blocks.append(Block(atom, atom.prox, 1.0, rows, 1 / model.scales.stiffness))
         self._gram = None
         if model.loss.quadratic and model.suits_gram and (small or not model.design.is_sparse):
-            ends = np.append(self._means, [1.0] * extra)
-            self._gram = model.loss.total_weight * np.outer(ends, ends)
+            ends = np.c_[np.tile(self._means, (extra, 1)), np.eye(extra)]
+            self._gram = model.loss.total_weight / model.design.responses * ends.T @ ends
             self._gram[:p, :p] += model.gram
         self._exact = all(block.atom.built_in for block in self.blocks)
 
@@ -209,19 +211,25 @@ class Splitting:
         """The Gram matrix is faster than the data, but has lost digits that the finish needs."""
         model, coef = self.model, x[: self.model.p]
         if rough and self._gram is not None:
-            return self._gram @ x - np.append(model.correlations, [0.0] * model.intercept)
+            return self._gram @ x - np.append(model.correlations, [0.0] * model.levels)
         if not model.loss.smooth:
             return np.zeros(len(x))
-        eta = model.design.predict(coef) + (x[model.p :].sum() + self._means @ coef)
+        eta = model.design.predict(coef) + model.design.constants(self._level(x))
         theta = model.loss.gradient(model.y, eta, model.weights)
         gradient = model.design.correlate(theta) + theta.sum() * self._means
-        return np.append(gradient, [theta.sum()] * model.intercept)
+        return np.append(gradient, model.design.totals(theta)) if model.intercept else gradient
+
+    def _level(self, x: Array) -> Values:
+        model = self.model
+        if not model.intercept:
+            return 0.0
+        return model.design.as_level(x[model.p :]) + self._means @ x[: model.p]
 
     @cached
     def _design(self) -> Matrix:
         """The columns as a plain matrix, followed by that of the intercept."""
         model, matrix = self.model, self.model.design.explicit()[0]
-        return side_by_side([matrix, np.ones((model.n, 1))]) if model.intercept else matrix
+        return side_by_side([matrix, model.design.indicators()]) if model.intercept else matrix
 
     def _loss_curvature(self, x: Array) -> list[tuple[Matrix, Array | None]]:
         model = self.model
@@ -229,8 +237,12 @@ class Splitting:
             return [(self._gram, None)]
         if not model.loss.smooth:
             return []
-        curvature = model.loss.curvature(model.y, self._design @ x, model.weights)
-        return [(self._design, curvature + np.zeros(model.n))]
+        at = (model.y, self._design @ x, model.weights)
+        parts = [(self._design, model.loss.curvature(*at) + np.zeros(model.n))]
+        if (coupling := model.loss.coupling(*at)) is None:
+            return parts
+        rows, mixed = dense(self._design), coupling.of(self._design)
+        return [((rows.T * parts[0][1]) @ rows - mixed.T @ mixed, None)]
 
     def _sizes_at(self, x: Array) -> Array:
         """Return the sizes against which the gradient's entries are judged."""
@@ -257,7 +269,7 @@ class Splitting:
 
     def _unpack(self, start: Solution) -> tuple[Array, list[Array]]:
         model = self.model
-        x = np.append(start.coef, [start.intercept - self._means @ start.coef] * model.intercept)
+        x = model.packed(start.coef, start.intercept - self._means @ start.coef)
         u = [np.zeros(block.matrix.shape[0]) for block in self.blocks]
         if start.multipliers is not None:
             ratio = self.lam / start.lam if start.lam > 0 else 0.0
@@ -279,6 +291,6 @@ class Splitting:
                 snap(coef, piece.matrix, nearest, block.atom.face(nearest))
         idle = [0 * piece.image(coef) for piece in model.pieces[: -len(self._pieces) or None]]
         multipliers = idle + u[: len(self._pieces)]
-        intercept = float(x[-1] + self._means @ coef) if model.free_intercept else 0.0
+        intercept = self._level(np.append(coef, x[model.p :])) if model.free_intercept else 0.0
         theta = None if model.loss.smooth else self._root * u[-1]
         return Solution(coef, intercept, self.lam, multipliers, theta, route="splitting")

@@ -9,15 +9,16 @@ import numpy as np
 from penopt.base.arrays import EPS, Array, Expression, Matrix, Values
 from penopt.base.errors import InfeasibleError, InputError
 from penopt.base.face import Face
-from penopt.base.immutable import Immutable
+from penopt.base.immutable import Immutable, cached
 from penopt.base.labels import Named
-from penopt.base.validation import finite_vector, number, positive
+from penopt.base.validation import finite_columns, finite_vector, real_array, number, positive, row_labels
 
 # What a subclass may no longer inherit once it redefines the penalty.
 _OPTIONAL = (
     "value", "prox", "project", "conjugate", "dual_norm", "null_space", "face", "restrict",
     "blocks", "l1_l2", "terms", "in_units", "domain_gauge", "formula", "merged",
-    "term_multipliers", "onto_null_space", "sign_invariant", "has_dual",
+    "term_multipliers", "onto_null_space", "sign_invariant", "has_dual", "plain", "separable",
+    "subgradients",
 )  # fmt: skip
 
 
@@ -39,8 +40,10 @@ class Penalty(Immutable):
     __array_ufunc__ = None  # so that a NumPy number times a penalty reaches __rmul__
 
     convex = True
-    # Built-in penalties are non-negative, vanish at 0, and have methods that the tests check.
+    # Whether its methods are those that the tests check.
     built_in = False
+    # Whether Ω is a sum of functions of one coefficient each.
+    separable = False
     # d with Ω(cβ) = cᵈ·Ω(β), if there is one.
     degree: float | None = None
     # Whether it holds labels, names or infinite weights, which `placed` must resolve first.
@@ -110,6 +113,23 @@ class Penalty(Immutable):
         """Return the derivatives of Ω on the set around beta where it is smooth."""
         raise NotImplementedError(f"{self!r} has no face.")
 
+    def subgradients(self, beta: Array) -> tuple[Array, Array]:
+        """Return the ends of each coefficient's subdifferential, for a separable Ω."""
+        gradient, weights = self.face(beta).gradient, self.l1_l2()
+        width = 0.0 if weights is None else weights[0] * (beta == 0)
+        return gradient - width, gradient + width
+
+    def around(self, prior: Any) -> "Penalty":
+        """Return the penalty β → Ω(β − prior), which shrinks towards the prior.
+
+        The prior is in the units of the coefficients, in a standardized problem too. A pandas
+        Series is matched with the columns of X by label.
+        """
+        from penopt.penalties.around import Around
+
+        given = real_array(prior, "prior")
+        return Around(self, finite_columns(given, "prior", given.size and len(np.atleast_1d(given))), row_labels(prior))
+
     def restrict(self, index: Array) -> "Penalty":
         """Return Ω as a function of beta[index], the other coefficients being 0.
 
@@ -139,10 +159,15 @@ class Penalty(Immutable):
         """Tell whether the penalty has its own version of an optional method."""
         return getattr(type(self), method) is not getattr(Penalty, method)
 
+    @cached
+    def plain(self) -> bool:
+        """Whether it is built in, vanishes at zero, and is smooth along each ray from there."""
+        return self.built_in
+
     @property
     def vanishes_at_zero(self) -> bool:
         """Whether Ω is known to be least, and 0, exactly on its null space."""
-        return self.built_in or self.provides("dual_norm")
+        return self.plain or self.provides("dual_norm")
 
     @property
     def has_dual(self) -> bool:

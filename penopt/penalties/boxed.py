@@ -1,4 +1,4 @@
-"""The elastic-net family within bounds, as one penalty with a closed prox."""
+"""A separable penalty within bounds, as one penalty with a closed prox."""
 
 from dataclasses import replace
 from typing import Any
@@ -27,7 +27,8 @@ class Boxed(Penalty):
     def face(self, beta: Array) -> Face:
         own = self.inner.face(beta)
         curvature = own.curvature + self.bounds.face(beta).curvature
-        return replace(own, curvature=curvature, confine=self.bounds.prox)
+        first = own.confine or (lambda z: z)
+        return replace(own, curvature=curvature, confine=lambda z: self.bounds.prox(first(z)))
 
     def blocks(self, p: int) -> Array:
         return np.arange(p)

@@ -5,6 +5,7 @@ import numpy as np
 from penopt.base.arrays import Array, Expression, Matrix, Values, dense
 from penopt.base.errors import InputError
 from penopt.base.face import Face
+from penopt.base.immutable import cached
 from penopt.base.labels import Labels, Named, by_column
 from penopt.expressions.programs import split_model
 from penopt.linalg.rank import null_basis
@@ -27,6 +28,18 @@ class Scaled(Penalty):
 
     def provides(self, method: str) -> bool:
         return self.inner.provides(method)
+
+    @cached
+    def plain(self) -> bool:
+        return self.inner.plain
+
+    @property
+    def separable(self) -> bool:  # type: ignore[override]
+        return self.inner.separable
+
+    def subgradients(self, beta: Array) -> tuple[Array, Array]:
+        low, high = self.inner.subgradients(beta)
+        return self.factor * low, self.factor * high
 
     def expr(self, beta: Expression) -> Expression:
         return _combine([(self.factor, self.inner.expr(beta))])
@@ -108,6 +121,10 @@ class Sum(Penalty):
         parts, held = zip(*(placed(part, X) for part in self.parts), strict=True)
         return sum(parts[1:], parts[0]), [j for own in held for j in own]
 
+    @cached
+    def plain(self) -> bool:
+        return all(part.plain for part in self.parts)
+
     def expr(self, beta: Expression) -> Expression:
         return _combine([(1.0, part.expr(beta)) for part in self.parts])
 
@@ -149,6 +166,10 @@ class Composed(Penalty):
 
     def _placed(self, X: Named | None) -> tuple[Penalty, list[int]]:
         return self._replace(D=by_column(self.D, self._labels, X, "D"), _unplaced=False), []
+
+    @cached
+    def plain(self) -> bool:
+        return self.outer.plain
 
     def operator(self, p: int) -> Matrix:
         """Return D for p coefficients."""

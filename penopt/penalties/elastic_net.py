@@ -23,7 +23,7 @@ from penopt.penalties.base import Penalty, coordinate_basis, show, unplaced_expr
 class L1L2(Penalty):
     """Ω(β) = Σ l1ⱼ|βⱼ| + ½·l2ⱼβⱼ². The numeric methods also accept stacks of vectors."""
 
-    built_in = has_dual = sign_invariant = True
+    built_in = has_dual = sign_invariant = separable = True
 
     def __init__(self, l1: Values, l2: Values) -> None:
         self.l1, self.l2 = l1, l2

@@ -55,6 +55,14 @@ class GroupLasso(Penalty):
         else:
             vars(self).update(_layout(lists, given))
 
+    @classmethod
+    def regular(cls, table: Array, weights: Array) -> "GroupLasso":
+        """Return the penalty of disjoint groups, which are the rows of a table of indices."""
+        own = cls.__new__(cls)
+        labels = np.arange(len(table)).repeat(table.shape[1])
+        vars(own).update(members=table.ravel(), labels=labels, weights=weights)
+        return own
+
     @cached
     def members(self) -> Array:
         """All groups' columns in one vector. With names, only a problem can supply it."""

@@ -17,7 +17,8 @@ def summed(first: Penalty, second: Penalty) -> Sum:
     for norm, ridge in ((first, second), (second, first)):
         l1, l2 = ridge.l1_l2() or (1.0, 0.0)
         plain = ridge.built_in and not np.any(l1) and np.ndim(l2) == 0 and l2 > 0
-        closed = norm.built_in and norm.provides("prox") and norm.provides("face")
+        closed = norm.plain and norm.provides("prox") and norm.provides("face")
+        closed = closed and (not norm.separable or norm.degree == 1)
         if plain and closed and without_ridge(norm) is norm:
             return Ridged(first, second, norm=norm, l2=l2)
     return Sum(first, second)

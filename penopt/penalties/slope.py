@@ -102,6 +102,11 @@ class Slope(Penalty):
     def restrict(self, index: Array) -> Penalty:
         return self
 
+    def merged(self, other: Penalty) -> Penalty | None:
+        l1, l2 = other.l1_l2() or (0.0, 1.0)
+        joins = type(self) is Slope and other.built_in and np.ndim(l1) == 0 and not np.any(l2)
+        return Slope(self.weights + l1) if joins else None
+
     def check_size(self, p: int) -> None:
         require_length(self.weights, "weights", p)
         super().check_size(p)

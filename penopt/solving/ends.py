@@ -169,7 +169,7 @@ def nearby_end(solver: "Solver", form: Form, solution: Solution) -> Solution | N
     if unfelt and (top := _below_rounding(solver, form, solution)):
         return top
     residue = (
-        model.penalty.built_in and not model.direct and 0 < proof.r <= _RESIDUE * kink_size(model)
+        model.penalty.plain and not model.direct and 0 < proof.r <= _RESIDUE * kink_size(model)
     )
     # Where coefficients cancel, a point beside the null fit can round more luckily than it does.
     return above_lam_max(solver, form) if residue or proof.gap > solver.run.tol else None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from penopt.base.arrays import TINY, Array, side_by_side, times
+from penopt.base.arrays import TINY, Array, largest, side_by_side, times
 from penopt.base.errors import InfeasibleError, UnboundedError
 from penopt.base.run import Run
 from penopt.conic import scaled
@@ -63,8 +63,12 @@ def require_minimizer(model: Model, solution: Solution, run: Run) -> None:
     signs = model.loss.escape_directions(model.y)
     if signs is None:
         return
-    curvature = model.loss.curvature(model.y, model.evaluate(solution).eta, 1.0)
-    if solution.certificate and curvature.min() > 1e-7:
+    eta = model.evaluate(solution).eta
+    if model.loss.coupled:
+        curvature = np.exp(-np.ptp(eta))
+    else:
+        curvature = np.min(model.loss.curvature(model.y, eta, 1.0))
+    if solution.certificate and curvature > 1e-7:
         return
     require_no_escape(model, solution, run)
 
@@ -107,14 +111,18 @@ def _escapes(model: Model, penalized: bool, run: Run) -> bool:
         else times(free, 1 / model.spreads.max())
     )
     if basis.shape[1] == 0:
-        return model.intercept and abs(signs.sum()) == model.n
-    ones = np.full((model.n, 1), float(model.intercept))
+        alike = model.intercept and not model.loss.coupled
+        return alike and largest(model.design.totals(signs)) == model.design.base.n
+    ones = model.design.indicators() * model.intercept
     eta = side_by_side([model.design.explicit()[0] @ basis, ones])
+    if (differences := model.loss.escape_map(model.y)) is not None:
+        levels, differences = differences[:, model.n :], differences[:, : model.n]
+        eta = side_by_side([sparse.csc_array(differences @ eta), levels])
     rules = [LinearConstraint(eta, np.minimum(signs, 0), np.maximum(signs, 0))]
     for atom, matrix in model.constraints:
         if atom.built_in:
             rows = sparse.csr_array(basis if matrix is None else matrix @ basis)
-            rows = side_by_side([rows, np.zeros((rows.shape[0], 1))])
+            rows = side_by_side([rows, sparse.csc_array((rows.shape[0], eta.shape[1] - basis.shape[1]))])
             lower = np.where(np.isfinite(atom.lower), 0.0, -np.inf)
             rules.append(
                 LinearConstraint(rows, lower, np.where(np.isfinite(atom.upper), 0, np.inf))
@@ -123,7 +131,7 @@ def _escapes(model: Model, penalized: bool, run: Run) -> bool:
     run.check_time()
     if result.x is None or -result.fun < 0.5:  # any such direction scales up to a sum of 1
         return False
-    far = 1e6 * (basis @ result.x[:-1])
+    far = 1e6 * (basis @ result.x[: basis.shape[1]])
     for atom, matrix in model.constraints:
         if not atom.built_in:
             image = far if matrix is None else matrix @ far

@@ -103,7 +103,7 @@ def lam_max(solver: "Solver", fit: Solution) -> float:
             )
             if steady and (level < math.inf or not model.null_space.size) or model.p > 100:
                 return level if np.any(np.abs(gradient) > rounding) else 0.0
-        elif penalty.built_in and (penalty.degree or 1) > 1:
+        elif penalty.plain and (penalty.degree or 1) > 1:
             return math.inf if np.any(np.abs(gradient) > rounding) else 0.0
     with contextlib.suppress(NotConvergedError):
         return Multipliers(model, replace(fit, lam=math.inf), solver.run).least()
@@ -158,25 +158,40 @@ def _in_null_space(solver: "Solver", least: Least) -> Solution:
         return _certified(
             solver, solution, Bound(0.0, loss * (1 - sum_rounding(model.n)), 0.0), least
         )
-    rules = []
-    if basis.shape[1] == 0:
-        basis = np.zeros((model.p, 1))
-    else:  # in these directions one huge column does not hide the others
-        basis = basis @ np.linalg.inv(np.linalg.qr(basis * model.magnitudes[:, None], mode="r"))
+    base, rules = model.design.base, []
+    own = _common_basis(model, basis)
+    if basis.shape[1]:
+        basis = np.kron(np.eye(model.design.responses), own)
         rules = [Term(atom, basis if A is None else A @ basis) for atom, A in model.constraints]
-    design = Design(model.design.along(basis), model.design.shares)
+    design = model.design.like(Design(base.along(own), base.shares))
     reduced = model.replaced(design=design, penalty=L1L2(0.0, 1.0), constraints=rules)
     inner = unpenalized.minimize_loss(solver.about(reduced))[0]
     solid = np.abs(inner.coef) * reduced.spreads > FEW_ROUNDINGS * model.scales.response
-    coef = model.penalty.onto_null_space(basis @ (inner.coef * solid))
+    coef = model.penalty.onto_null_space(
+        ((inner.coef * solid).reshape(-1, own.shape[1]) @ own.T).ravel()
+    )
     for atom, matrix in model.constraints:
         coef = atom.prox(coef) if matrix is None and isinstance(atom, Bounds) else coef
     solution = Solution(coef, inner.intercept, theta=inner.theta, route="null model")
     assert inner.bound is not None
     # The basis and its predictions are rounded.
-    size = model.gradient_size(reduced.evaluate(inner).theta) * (np.abs(coef) @ model.magnitudes)
+    size = model.gradient_size(reduced.evaluate(inner).theta) * model.design.term_sizes(coef, model.magnitudes)
     value = inner.bound.value - (4 * FEW_ROUNDINGS + sum_rounding(model.p)) * size
     return _certified(solver, solution, inner.bound._replace(value=value), least)
+
+
+def _common_basis(model: Model, basis: Array) -> Array:
+    """Return the directions that the penalty ignores in each response; zero if there are none."""
+    responses, p = model.design.responses, model.design.base.p
+    if not basis.shape[1]:
+        return np.zeros((p, 1))
+    if responses > 1:
+        left, singular, _ = np.linalg.svd(basis.T.reshape(-1, p).T, full_matrices=False)
+        if np.count_nonzero(kept := singular > 0.5) * responses != basis.shape[1]:
+            raise NotConvergedError("The penalty ignores directions that tie responses together.")
+        basis = left[:, kept]
+    # In these directions one huge column does not hide the others.
+    return basis @ np.linalg.inv(np.linalg.qr(basis * model.magnitudes[:p, None], mode="r"))
 
 
 def _certified(solver: "Solver", solution: Solution, bound: Bound, least: Least) -> Solution:

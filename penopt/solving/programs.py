@@ -16,7 +16,7 @@ from penopt.constraints import Bounds
 from penopt.linalg.twofold import Twofold
 from penopt.model.lowering import Lowered
 from penopt.model.model import Model
-from penopt.model.origin import LinearMap
+from penopt.linalg.maps import LinearMap
 from penopt.model.program import ZERO, Program, Saddle, Smooth, block_of
 from penopt.model.records import Form, Solution
 from penopt.native import barrier

@@ -178,7 +178,7 @@ def is_lasso_ball(model: Model, form: Form) -> bool:
     """Tell whether this Ivanov problem has its own exact solver."""
     if form.kind != "r" or not (model.direct and model.loss.quadratic and model.suits_gram):
         return False
-    weights = model.penalty.l1_l2()
+    weights = model.penalty.l1_l2() if model.design.responses == 1 else None
     return weights is not None and not np.count_nonzero(weights[1])
 
 

@@ -101,7 +101,7 @@ class Solver:
                 return self._sharpened(solution)
             tried.append(solution)
             best = min(tried, key=_shortfall)
-        if self.run.conic_status == "unbounded" and not model.penalty.built_in:
+        if self.run.conic_status == "unbounded" and not model.penalty.plain:
             raise UnboundedError(
                 f"The objective falls without limit at {form}. Bound the penalty from below, "
                 "or add constraints."

@@ -47,7 +47,7 @@ def solve(solver: "Solver") -> End:
     closed = model.penalty.l1_l2() and not model.constraints and shares_predictions
     methods = [_with_same_predictions if shares_predictions or exact_fit else _in_the_limit]
     if programs.fits(model):
-        quick = programs.fits(model, programs.QUICK) or not model.penalty.built_in
+        quick = programs.fits(model, programs.QUICK) or not model.penalty.plain
         methods.insert(0 if quick and not closed else 1, _on_the_face)
     solution = first
     for method in methods:
@@ -70,14 +70,14 @@ def minimize_loss(solver: "Solver") -> tuple[Solution, bool]:
     model = solver.model
     if model.p >= model.n / 2:  # likely separable, which Newton's method is slow to reveal
         existence.require_no_escape(model, model.start(), solver.run)
-    if model.design.is_sparse and model.n * model.p > _LARGEST_DENSE_COPY:
+    if (base := model.design.base).is_sparse and base.n * base.p > _LARGEST_DENSE_COPY:
         full_rank = model.suits_gram and model.p < model.n and _well_conditioned(model.gram)
         return solver.penalized(0.0, None), full_rank
     coef, rank = _least_squares(model, model.y, 1.0)
     if model.loss.of_residuals and not model.constraints:
         solution = Solution(coef, route="least squares", stable=True)
         if model.free_intercept:
-            solution.intercept = float(np.sum(model.design.shares * model.y))
+            solution.intercept = model.design.responses * model.design.totals(model.design.shares * model.y)
         elif (stored := _uncentred_fit(model)) is not None:
             solution = replace(model.origin.from_data(*stored), route="least squares", stable=True)
         with np.errstate(all="ignore"):
@@ -90,6 +90,7 @@ def _uncentred_fit(model: Model) -> Stored | None:
     """Refit a small unique least-squares solution, since centring costs it digits."""
     X, y = model.origin.X, model.origin.y
     plain = model.intercept and not np.ndim(model.design.shares) and model.y.any()
+    plain &= model.origin.offset is None and model.origin.prior is None and len(y) == X.shape[0]
     if not plain or is_sparse(X) or X.size > _LARGEST_REFIT or model.p >= model.n:
         return None
     exact = least_squares(np.column_stack([np.ones(model.n), X]), y)
@@ -98,10 +99,11 @@ def _uncentred_fit(model: Model) -> Stored | None:
 
 def _least_squares(model: Model, target: Array, units: Array | float) -> tuple[Array, int]:
     """Fit the target with the least ‖b / units‖, and return the rank of the design."""
-    matrix, means = model.design.explicit()
-    root = np.sqrt(model.design.shares / np.max(model.design.shares)) + np.zeros(model.n)
-    result = least_squares((dense(matrix) - means) * root[:, None] * units, root * target)
-    return result.coef * units, result.rank
+    design, (matrix, means) = model.design, model.design.base.explicit()
+    root = np.sqrt(design.base.shares / np.max(design.base.shares)) + np.zeros(design.base.n)
+    targets = (root * target.reshape(design.responses, -1)).T
+    result = least_squares((dense(matrix) - means) * root[:, None] * units, targets)
+    return design.flat(result.coef.T) * units, result.rank * design.levels
 
 
 def _well_conditioned(gram: Array) -> bool:
