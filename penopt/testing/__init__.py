@@ -1,7 +1,8 @@
-"""Referee a penalty or a solver, from pytest or any other runner."""
+"""Referee a penalty, a loss or a solver, from pytest or any other runner."""
 
 from penopt.fixtures import export, load_fixture
 from penopt.testing.cases import Case, hard_cases
+from penopt.testing.loss_checks import check_loss
 from penopt.testing.optimality import assert_optimal
 from penopt.testing.penalty_checks import check_penalty
 from penopt.testing.planting import planted
@@ -12,6 +13,7 @@ __all__ = [
     "Score",
     "Scorecard",
     "assert_optimal",
+    "check_loss",
     "check_penalty",
     "check_solver",
     "export",
