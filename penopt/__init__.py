@@ -19,6 +19,8 @@ from penopt.constraints import Bounds, LinearConstraint
 from penopt.linalg.leastsquares import least_squares
 from penopt.losses import Huber, Logistic, Loss, Poisson, Quantile, Squared, SquareRoot
 from penopt.penalties import (
+    MCP,
+    SCAD,
     Custom,
     ElasticNet,
     FusedLasso,
@@ -81,6 +83,7 @@ __all__ = [
     "Logistic",
     "Loss",
     "Lq",
+    "MCP",
     "NotConvergedError",
     "NotProvedError",
     "Path",
@@ -92,6 +95,7 @@ __all__ = [
     "Quantile",
     "Report",
     "Ridge",
+    "SCAD",
     "Slope",
     "SparseGroupLasso",
     "SquareRoot",

@@ -25,13 +25,14 @@ from penopt.constraints import Bounds, held_at_zero
 from penopt.losses import Logistic, Loss, Poisson, Squared
 from penopt.model.data import Data
 from penopt.model.schema import binary_response, coded
-from penopt.penalties import ElasticNet, GeneralizedRidge, Lasso, Penalty, Ridge
+from penopt.penalties import MCP, SCAD, ElasticNet, GeneralizedRidge, Lasso, Penalty, Ridge
 from penopt.problem import Problem
 
 __all__ = [
     "glmnet",
     "kinlay",
     "lasso2",
+    "ncvreg",
     "sklearn_elastic_net",
     "sklearn_lasso",
     "sklearn_logistic",
@@ -107,6 +108,48 @@ def glmnet(
         X, y, penalty, _FAMILIES[family], intercept=intercept, standardize=standardize,
         sample_weight=weights, constraints=constraints,
     )  # fmt: skip
+
+
+def ncvreg(
+    X: Any,
+    y: Any,
+    penalty: str = "MCP",
+    gamma: float | None = None,
+    alpha: float = 1,
+    penalty_factor: Any = None,
+) -> Problem:
+    """Return ncvreg's gaussian problem, RSS/(2n) + Σ ρ(|sⱼβⱼ|; λαfⱼ) + λ(1 − α)fⱼ(sⱼβⱼ)²/2.
+
+    sⱼ is the column's standard deviation (divisor n).
+
+    Parameters
+    ----------
+    X, y
+        As for `Problem`.
+    penalty : {"MCP", "SCAD", "lasso"}
+        Chooses ρ; see `MCP` and `SCAD`.
+    gamma : float, optional
+        3 for MCP and 3.7 for SCAD by default.
+    alpha : float
+        In (0, 1]. The ridge term gets the rest.
+    penalty_factor : array_like, optional
+        One finite fⱼ per column. They are not rescaled.
+    """
+    if not isinstance(penalty, str) or penalty not in ("MCP", "SCAD", "lasso"):
+        raise InputError(f"penalty must be one of MCP, SCAD, lasso, not {penalty!r}.")
+    if (alpha := number(alpha, "alpha", 0.0, 1.0)) == 0:
+        raise InputError("ncvreg needs alpha above 0. For ridge, use a Problem with Ridge().")
+    schema = (data := Data(X, y, None)).schema
+    factors, name = np.ones(data.p), "penalty_factor"
+    if penalty_factor is not None:
+        factors = weight_vector(penalty_factor, name)
+        factors = by_coefficient(factors, row_labels(penalty_factor), schema, name)
+        require_length(factors, name, data.p)
+    if penalty == "lasso":
+        return Problem(X, y, ElasticNet(alpha, factors), standardize=True)
+    kind, shape = MCP if penalty == "MCP" else SCAD, {} if gamma is None else {"gamma": gamma}
+    term = kind(weights=alpha * factors, **shape) + Ridge((1 - alpha) * factors)
+    return Problem(X, y, term, standardize=True)
 
 
 def sklearn_lasso(

@@ -2,7 +2,7 @@
 
 Each stage replaces Ω by its tangent at the last solution. The tangent lies above Ω, so the stage
 is a weighted lasso whose solution is feasible and no worse. At 0 the tangent is vertical, so a
-column that leaves never returns: several starts make up for that.
+column that leaves never returns in a stage: several starts, and then `Descent`, make up for that.
 """
 
 import math
@@ -13,6 +13,7 @@ import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.base.errors import InfeasibleError, NotConvergedError, UnboundedError
+from penopt.base.run import Run
 from penopt.certify.certificate import Certificate
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
@@ -33,8 +34,8 @@ _LEAST_REMAINDER = 1e-3  # of an unpenalized coefficient; a smaller difference h
 class Relaxation:
     """Local solutions of one model within one run."""
 
-    def __init__(self, engine: Solver, name: str, q: float, factor: float) -> None:
-        self.model, self.run, self.name = engine.model, engine.run, name
+    def __init__(self, model: Model, run: Run, name: str, q: float, factor: float) -> None:
+        self.model, self.run, self.name = model, run, name
         self.q, self.factor = q, factor
         self._lasso = self._weighted_lasso(self.model, self.model.spreads)
         self._faces: dict[bytes, _Face] = {}

@@ -3,6 +3,7 @@
 from penopt.penalties.base import Penalty
 from penopt.penalties.custom import Custom
 from penopt.penalties.elastic_net import ElasticNet, Lasso, Ridge
+from penopt.penalties.folded import MCP, SCAD
 from penopt.penalties.generalized import GeneralizedLasso, GeneralizedRidge
 from penopt.penalties.group import GroupLasso, SparseGroupLasso
 from penopt.penalties.l0 import L0
@@ -21,8 +22,10 @@ __all__ = [
     "LInf",
     "Lasso",
     "Lq",
+    "MCP",
     "Penalty",
     "Ridge",
+    "SCAD",
     "Slope",
     "SparseGroupLasso",
     "TrendFilter",

@@ -78,6 +78,12 @@ class Lq(Penalty):
             curvature = self.q * (self.q - 1) * size ** (self.q - 2)
         return Face(self.q * np.sign(beta) * size ** (self.q - 1), curvature)
 
+    def expansion(self, size: Array, lam: Values) -> tuple[Values, Array, Array]:
+        """Return λ·Ω with its first and second derivatives in ``size``, which is |β|."""
+        with np.errstate(divide="ignore", over="ignore"):
+            slopes = lam * self.q * size ** (self.q - 1)
+            return lam * self.value(size), slopes, (self.q - 1) * slopes / size
+
     def restrict(self, index: Array) -> Penalty:
         return self
 
