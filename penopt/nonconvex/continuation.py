@@ -1,6 +1,7 @@
 """Follow stationary points from the null fit down in λ, each from the one before."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -42,42 +43,19 @@ class Continuation:
 
     def trace(self, lams: list[float], truncate: bool = False) -> list[Solution]:
         """Solve at descending λ; with ``truncate``, only until the data are separated."""
-        model, found = self.model, list[Solution]()
-        # With one Gram matrix no step reads the data, and one product then judges all the fits.
-        stacked = model.loss.quadratic and model.p < model.n and model.suits_gram
-        stacked &= isinstance(self.penalty, FoldedConcave)
-        quadratic = Quadratic.of(model) if stacked else None
-        inner = [lam for lam in lams if 0 < lam < math.inf]
-        latest, asked = self.tangent.solve(Form("lam", math.inf)), set(inner)
-        for lam in with_progress(steps := self._steps(inner), len(steps), "path"):
-            if quadratic is not None:
-                latest = Solution(minimize(quadratic, self._shape(lam), latest.coef, self.run))
-            else:
-                try:
-                    latest = self.solve(lam, latest)
-                except UnboundedError:
-                    if truncate and found:
-                        return found
-                    raise
-            if lam in asked:  # a long path need not keep n + p more numbers for each solution
-                found.append(
-                    Solution(
-                        latest.coef,
-                        latest.intercept,
-                        lam,
-                        route=_ROUTE,
-                        certificate=latest.certificate,
-                    )
-                )
-        if stacked and found:
-            stack = Solution(
-                np.array([s.coef for s in found]), lam=np.array([s.lam for s in found])
-            )
-            verdicts = judge(model, self._shape(column(stack.lam)), stack, self.run.tol)
-            for solution, verdict in zip(found, verdicts, strict=True):
-                solution.certificate = verdict
-            found = [s if s.certificate else self.solve(s.lam, s) for s in found]
-        solved = {solution.lam: solution for solution in found}
+        model, solved = self.model, dict[float, Solution]()
+        asked = {lam for lam in lams if 0 < lam < math.inf}
+        tall = model.loss.quadratic and model.p <= model.n and model.suits_gram
+        follow = (
+            self._on_gram if tall and isinstance(self.penalty, FoldedConcave) else self._on_data
+        )
+        try:
+            for solution in follow(self._steps(asked), asked) if asked else ():
+                solved[solution.lam] = solution
+        except UnboundedError:
+            if not (truncate and solved):
+                raise
+            return list(solved.values())
         return [solved.get(lam) or self._end(lam) for lam in lams]
 
     def solve(self, lam: float, start: Solution) -> Solution:
@@ -100,12 +78,40 @@ class Continuation:
             )
         return solution
 
-    def _steps(self, lams: list[float]) -> list[float]:
+    def _on_data(self, steps: list[float], asked: set[float]) -> Iterator[Solution]:
+        latest = self.tangent.solve(Form("lam", math.inf))
+        for lam in with_progress(steps, len(steps), "path"):
+            latest = self.solve(lam, latest)
+            if lam in asked:  # a long path need not keep n + p more numbers for each solution
+                yield replace(latest, point=None)
+
+    def _on_gram(self, steps: list[float], asked: set[float]) -> Iterator[Solution]:
+        """Take every step on one Gram matrix, and then judge all the fits in one pass."""
+        quadratic, rows = Quadratic.of(self.model), []
+        coef = self.tangent.solve(Form("lam", math.inf)).coef
+        trend, above = np.zeros(len(coef)), 2 * steps[0]
+        for lam in with_progress(steps, len(steps), "path"):
+            # Between knots the solution is affine in λ, so a straight line often spares the solve.
+            before, guess = coef, coef + (lam - above) * trend
+            start = coef if np.count_nonzero(guess * coef < 0) else guess
+            coef = minimize(quadratic, self._shape(lam), start, self.run)
+            same_signs = not np.count_nonzero(np.sign(coef) != np.sign(before))
+            trend, above = (coef - before) * (same_signs / (lam - above)), lam
+            if lam in asked:
+                rows.append(coef)
+        lams = sorted(asked, reverse=True)
+        stack = Solution(np.array(rows), lam=np.array(lams))
+        verdicts = judge(self.model, self._shape(column(stack.lam)), stack, self.run.tol)
+        for coef, lam, verdict in zip(rows, lams, verdicts, strict=True):
+            solution = Solution(coef, lam=lam, route=_ROUTE, certificate=verdict)
+            yield solution if verdict else self.solve(lam, solution)
+
+    def _steps(self, asked: set[float]) -> list[float]:
         """Fill each wide gap between the λ asked for with values of the default grid."""
         rungs = self.grid(_RUNGS)
         ratio = rungs[1] / rungs[0]
         rungs = np.append(rungs, rungs[-1] * ratio ** np.arange(1, _MOST_RUNGS - _RUNGS))
-        steps = set(lams)
+        steps, lams = set(asked), sorted(asked, reverse=True)
         for above, lam in zip([rungs[0], *lams], lams, strict=False):
             if lam < above * ratio**1.5:
                 steps.update(rungs[(lam < rungs) & (rungs < above)].tolist())

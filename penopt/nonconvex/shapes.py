@@ -1,7 +1,7 @@
 """A non-convex term λ·Ω at one λ, and its proximal step, which lets columns in."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,9 +35,10 @@ class Separable:
     penalty: Any
     factor: float
     lam: Values
+    _latest: Any = None
 
     def restrict(self, index: Array) -> "Separable":
-        return replace(self, penalty=self.penalty.restrict(index))
+        return Separable(self.penalty.restrict(index), self.factor, self.lam)
 
     def value(self, coef: Array) -> Values:
         return self._expansion(coef)[0]
@@ -82,8 +83,10 @@ class Separable:
         return Iterate(coef, gradient, value, slopes, hessian, settled)
 
     def _expansion(self, coef: Array) -> tuple[Values, Array, Array]:
-        parts = self.penalty.expansion(np.abs(coef), self.lam)
-        return parts if self.factor == 1 else tuple(self.factor * part for part in parts)
+        if self._latest is None or self._latest[0] is not coef:  # a step starts at the last trial
+            parts = self.penalty.expansion(np.abs(coef), self.lam)
+            self._latest = coef, parts if self.factor == 1 else [self.factor * p for p in parts]
+        return self._latest[1]
 
 
 @dataclass
