@@ -33,9 +33,9 @@ class Descent:
         """Minimize damped Newton models of the loss until no column of the data objects."""
         model, columns = self._model, self._columns
         damping, settled = _FIRST_DAMPING, False
-        for _ in range(_MOST_MODELS):
+        for count in range(_MOST_MODELS):
             if isinstance(shape, Separable):
-                settled &= not self._gather(shape, solution)
+                settled &= not self._gather(shape, solution, prune=not count)
             if settled:
                 break
             if columns.part is None or not isinstance(shape, Separable):
@@ -58,7 +58,7 @@ class Descent:
                 damping = max(10 * damping, _FIRST_DAMPING)
         return solution
 
-    def _gather(self, shape: Separable, solution: Solution) -> bool:
+    def _gather(self, shape: Separable, solution: Solution, prune: bool) -> bool:
         """Bring the support and the worst violators into the working set; tell if any came."""
         model, columns = self._model, self._columns
         gradient, threshold = (
@@ -70,12 +70,12 @@ class Descent:
         if columns.part is not None and not np.any(urgency > (1 - _NEAR_MISS) * threshold):
             return False
         room = _LEAST_ROOM + np.count_nonzero(solution.coef)
-        if np.count_nonzero(inside <= 0) > room and not solution.route:  # once for each λ
+        if prune and np.count_nonzero(inside <= 0) > room:
             columns.keep(np.flatnonzero(inside > 0))
         near = np.flatnonzero(urgency > 0)
         worst = np.argsort((threshold - gradient)[near] / model.spreads[near], kind="stable")
         columns.include(np.union1d(near[worst[:room]], solution.coef.nonzero()[0]))
-        if columns.part is None:
+        if columns.part is None:  # a model needs a column
             columns.include(np.arange(1))
         return True
 
@@ -86,13 +86,13 @@ class Descent:
         if model.loss.quadratic:  # the data's gradient corrects the Gram matrix's rounding
             quadratic = Quadratic.of(model)
             quadratic.linear = quadratic.product(start.coef) - point.gradient
-            return Solution(minimize(quadratic, shape, start.coef, self._run), route="newton")
+            return Solution(minimize(quadratic, shape, start.coef, self._run))
         curvature = model.loss.curvature(model.y, point.eta, model.weights) + np.zeros(model.n)
         curvature += damping * model.scales.stiffness * model.design.shares
         size = model.gradient_size(point.theta)
         quadratic, intercept_step = Quadratic.around(model, start, curvature, size)
         coef = minimize(quadratic, shape, start.coef, self._run)
-        return Solution(coef, start.intercept + intercept_step(coef - start.coef), route="newton")
+        return Solution(coef, start.intercept + intercept_step(coef - start.coef))
 
 
 def minimize(quadratic: Quadratic, shape: Shape, coef: Array, run: Run) -> Array:

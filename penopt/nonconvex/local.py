@@ -96,6 +96,8 @@ class LocalMethods(Methods):
 class BridgeMethods(LocalMethods):
     """Ω = c·Σ|βⱼ|^q with q < 1, whose fixed shape allows all three forms and any loss."""
 
+    r_max = lam_for = r_for = LocalMethods._refuse
+
     def grid(self, size: int, options: Options) -> Array:
         """Start at the λ above which no single column pays, if the loss is taken as quadratic."""
         self.data.require_unchanged()

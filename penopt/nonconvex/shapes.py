@@ -97,6 +97,7 @@ class Proximal:
     factor: float
     lam: float
     length: float  # of a gradient step; it only shrinks
+    _support: int = 0  # its size after the last step
 
     def value(self, coef: Array) -> float:
         return self.factor * self.lam * self.penalty.value(coef)
@@ -128,14 +129,17 @@ class Proximal:
     def step(self, quadratic: Quadratic, coef: Array) -> Iterate:
         """Take a proximal gradient step, which also gives a subgradient of the term."""
         gradient = quadratic.gradient(coef)
+        # What a Newton step has just dropped stays out once, or the two steps would zigzag.
+        held = (coef == 0) & (np.count_nonzero(coef) < self._support)
         while True:
-            moved = self.prox(v := coef - self.length * gradient)
+            moved = self.prox(v := coef - self.length * gradient * ~held)
             change = quadratic.product(move := moved - coef)
             if not self.length * (move @ change) > (1 + _PROX_SLACK) * (move @ move):
                 break
             self.length /= 2
         rounding = self.length * quadratic.rounding(coef) + 4 * EPS * np.abs(coef)
-        settled, slopes = bool(np.all(np.abs(move) <= rounding)), (v - moved) / self.length
+        settled = not held.any() and bool(np.all(np.abs(move) <= rounding))
+        slopes, self._support = (v - moved) / self.length, int(np.count_nonzero(moved))
         curvature = None if settled else self._curvature(v, moved)
         return Iterate(moved, gradient + change, self.value(moved), slopes, curvature, settled)
 

@@ -141,14 +141,14 @@ class _Laws:
         given = self.y, self.eta if eta is None else eta, self.w if w is None else w
         copies = [each.copy() if np.ndim(each) else each for each in given]
         answer = np.asarray(_guarded(name, getattr(self.loss, name), *copies), dtype=float)
-        shapes = {"gradient": [(_ROWS,)], "curvature": [(_ROWS,), ()]}.get(name, [()])
+        shape = (_ROWS,) if name in ("gradient", "curvature") else ()
         if not all(map(np.array_equal, given, copies)):
             raise Fault(f"{name} changed an argument. Work on a copy.")
-        if answer.shape not in shapes:
-            raise Fault(f"{name} has shape {answer.shape}, not {shapes[0]}.")
+        if answer.shape != shape and (answer.ndim or name != "curvature"):
+            raise Fault(f"{name} has shape {answer.shape}, not {shape}.")
         if not np.isfinite(answer).all():
             raise Fault(f"{name} is not finite: {written(answer)}.")
-        return answer + np.zeros(shapes[0])
+        return answer + np.zeros(shape)
 
 
 def _guarded(name: str, method: Callable[..., Any], *arguments: Any) -> Any:

@@ -152,6 +152,15 @@ def test_a_wrong_answer_is_not_returned(monkeypatch):
         po.Problem(X, y, po.MCP()).solve(lam=0.1)
 
 
+@pytest.mark.parametrize("kind", [po.MCP, po.SCAD])
+def test_the_lower_bound_holds_from_a_wrong_point(kind, monkeypatch):
+    problem = po.Problem(X * np.arange(1, 9), y, kind(30) + 0.1 * po.Ridge())
+    exact, descend = problem.solve(lam=0.1), continuation.minimize
+    monkeypatch.setattr(continuation, "minimize", lambda *given: 1.001 * descend(*given))
+    loose = problem.solve(lam=0.1, tol=1e-2)
+    assert loose.is_global and loose.lower_bound <= exact.objective < loose.objective
+
+
 def test_what_does_not_apply_says_why():
     problem = po.Problem(X, y, po.MCP())
     calls = [
