@@ -8,6 +8,8 @@ import numpy as np
 
 from penopt.base.arrays import EPS, Array
 from penopt.base.run import Run
+from penopt.base.tolerances import KKT_FACTOR
+from penopt.certify.primal import sizes_at
 from penopt.linalg.systems import cholesky_solver
 from penopt.model.model import Model
 from penopt.model.records import Solution
@@ -31,7 +33,7 @@ class Descent:
 
     def solve(self, shape: Shape, solution: Solution) -> Solution:
         """Minimize damped Newton models of the loss until no column of the data objects."""
-        model, columns = self._model, self._columns
+        model, columns, tol = self._model, self._columns, self._run.tol
         damping, settled = _FIRST_DAMPING, False
         for count in range(_MOST_MODELS):
             if isinstance(shape, Separable):
@@ -49,10 +51,12 @@ class Descent:
                 solution, settled = trial, True
                 continue
             old, new = (model.evaluate(s).loss + shape.value(s.coef) for s in (solution, trial))
-            if new <= old + _SLACK * (abs(old) + abs(model.least_loss)):
-                # One step past the tolerance, a Newton iterate is exact to rounding.
-                errors = (kkt_residual(model, shape, each) for each in (solution, trial))
-                settled = all(error <= self._run.tol for error in errors)
+            sizes = sizes_at(model, solution, model.spreads, model.scales.stiffness)
+            level = abs(old) + abs(model.least_loss) + sizes.gradient * sizes.predictions
+            if new <= old + _SLACK * level + model.nearly_exact_loss:
+                # Stop one step past the tolerance, or where rounding ends the progress.
+                was, now = (kkt_residual(model, shape, each) for each in (solution, trial))
+                settled = max(was, now) <= tol or was <= now <= KKT_FACTOR * tol
                 solution, damping = trial, damping / 10
             else:
                 damping = max(10 * damping, _FIRST_DAMPING)

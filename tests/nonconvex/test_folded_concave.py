@@ -102,6 +102,12 @@ def test_smooth_losses(name):
     assert fit.coef.any() and violation(po.MCP, A, errors, fit.coef, lam) < 1e-9
 
 
+def test_a_robust_loss_that_fits_exactly():
+    A, b = regression(n=6, p=30)
+    fit = po.Problem(A, b, po.SCAD(), po.Huber(0.3)).solve(lam=1e-4)
+    assert fit.predict(A) == pytest.approx(b, abs=1e-9)
+
+
 def test_separated_data_ends_the_default_path_and_refuses_a_solve():
     problem = po.Problem(X, X[:, 0] + X[:, 1] > 2, po.MCP(30), po.Logistic(), standardize=True)
     assert 1 < len(problem.path(size=20).lam) < 20
