@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penopt.base.arrays import EPS, Array, dense
+from penopt.analysis.sensitivity import Sensitivity
+from penopt.base.arrays import EPS, Array
 from penopt.base.errors import InputError, NotConvergedError
-from penopt.base.tolerances import rank_tolerance
+from penopt.linalg.pencil import orthonormal
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
 from penopt.solving import Solver
@@ -24,6 +25,12 @@ class _Piece(NamedTuple):
     blur: float  # the relative error of the ends
 
 
+def has_knots(model: Model) -> bool:
+    weights = model.penalty.l1_l2()
+    lasso = weights is not None and not np.any(weights[1])
+    return lasso and model.loss.quadratic and not model.constraints
+
+
 def lasso_knots(solver: Solver) -> list[float]:
     """Cover (0, lam_max) with linear pieces, and return the λ at which they meet.
 
@@ -31,7 +38,7 @@ def lasso_knots(solver: Solver) -> list[float]:
     mislead a walk from knot to knot, need no special care.
     """
     model, weights = solver.model, solver.model.penalty.l1_l2()
-    if weights is None or np.any(weights[1]) or not model.loss.quadratic or model.constraints:
+    if weights is None or not has_knots(model):
         raise InputError(
             "Only the lasso with the squared loss and no constraints has knots. Use path()."
         )
@@ -64,29 +71,27 @@ def _piece(model: Model, solution: Solution, l1: Array) -> _Piece:
     There the coefficients are those of least squares less λ·drift. Measuring from λ = 0 keeps the
     digits of a knot that lies far below.
     """
-    signs, active = np.sign(solution.coef), np.flatnonzero((solution.coef != 0) | (l1 == 0))
-    if not active.size:
+    sensitivity = Sensitivity(model, solution)
+    if not (active := sensitivity.index).size:
         return _Piece(solution.lam, math.inf, 0 * l1, 0.0)
-    root, units = np.sqrt(model.weights) + np.zeros(model.n), 1 / model.spreads[active]
-    matrix, means = model.design.take(active).explicit()
-    columns = root[:, None] * (dense(matrix) - means) * units
-    left, singular, right = np.linalg.svd(columns, full_matrices=False)
-    kept = singular > rank_tolerance(columns.shape) * singular[0]
-    left, singular, right = left[:, kept], singular[kept], right[kept]
+    _, stack, sizes, _ = sensitivity.system
+    columns, root = stack[:, : len(active)], np.sqrt(sensitivity.weights)  # Z and y are centred
+    left, inverse, condition = orthonormal(columns, sizes := sizes[: len(active)])
     slopes, response, coef = (
-        (l1 * signs)[active] * units,
+        sensitivity.face.gradient[active],
         root * model.y,
-        solution.coef[active] / units,
+        solution.coef[active],
     )
-    parts, bend = response @ left, right @ slopes / singular
-    free = (parts / singular) @ right + (coef - (right @ coef) @ right) * (len(right) < len(coef))
-    drift = (bend / singular) @ right
+    parts, bend = response @ left, slopes @ inverse
+    free, drift = inverse @ parts, inverse @ bend
+    if len(parts) < len(coef):  # keep the solution's choice among duplicates
+        free += coef - inverse @ (columns @ coef @ left)
     residual = response - left @ parts
     residual -= left @ (residual @ left)
     at_zero, turn = model.design.correlate(root * np.array([residual, left @ bend]))
-    noise = _ROUNDING * (np.linalg.norm(response) + np.abs(free).sum())
+    noise = _ROUNDING * (np.linalg.norm(response) + np.abs(free) @ sizes)
     at_zero *= np.abs(at_zero) > noise * model.spreads * model.loss.total_weight**0.5
-    free *= np.abs(free) > noise * np.linalg.norm(right.T / singular, axis=1)
+    free *= np.abs(free) > noise * np.linalg.norm(inverse, axis=1)
 
     # Each of these margins is offset + λ·rate, and must stay non-negative.
     outside = np.ones(model.p, dtype=bool)
@@ -100,4 +105,4 @@ def _piece(model: Model, solution: Solution, l1: Array) -> _Piece:
     offset, rate = np.concatenate(offsets), np.concatenate(rates)
     low = (-offset[rate > 0] / rate[rate > 0]).max(initial=0.0)
     high = (-offset[rate < 0] / rate[rate < 0]).min(initial=math.inf)
-    return _Piece(float(low) + 0.0, float(high), turn, _ROUNDING * singular[0] / singular[-1])
+    return _Piece(float(low) + 0.0, float(high), turn, _ROUNDING * condition)

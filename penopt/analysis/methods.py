@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from penopt.analysis import correspondence, crosscheck, proofs
+from penopt.analysis.fit_analysis import FitAnalysis
 from penopt.analysis.judging import judge
 from penopt.analysis.knots import lasso_knots
 from penopt.analysis.uniqueness import is_unique
@@ -20,6 +22,7 @@ from penopt.certify.judge import certify
 from penopt.model.coordinates import Coordinates
 from penopt.model.data import Data
 from penopt.model.records import Form, Solution
+from penopt.model.statement import Statement
 from penopt.results.assembly import assemble
 from penopt.results.fit import Fit
 from penopt.results.interval import Interval
@@ -96,6 +99,14 @@ class Methods:
         whole = self.coordinates.whole
         return lambda fit, digits: proofs.prove(whole, form, fit.coef, fit.intercept, lam, digits)
 
+    def analyst(self, lam: float, options: Options) -> Callable[[Fit], FitAnalysis]:
+        """Return what `Fit.df` and its like call, for a fit with this multiplier."""
+
+        def unpenalized(statement: Statement) -> Fit:
+            return Methods(self.data, Coordinates(statement)).solve(Form("lam", 0.0), options)
+
+        return partial(FitAnalysis, self.coordinates, unpenalized, lam)
+
     @contextmanager
     def _solver(self, options: Options | None = None, form: Form | None = None) -> Iterator[Solver]:
         """Start a run on unchanged data, and restate its failures in the caller's terms."""
@@ -130,11 +141,13 @@ class Methods:
         if solution.certificate:
             plain = correspondence.is_plainly_least(self.model, solution)
             lam = solution.lam if plain else least_lam
-            return self._result(form, solution, lam=lam, unique=unique)
-        return self._result(form, solution, lam=solution.lam, unique=None)
+            analyst = self.analyst(solution.lam, Options(tol=tol))
+            return self._result(form, solution, lam=lam, unique=unique, analyst=analyst)
+        return self._result(form, solution, lam=solution.lam, unique=None, analyst=None)
 
     def _result(self, form: Form, solution: Solution, **facts: Any) -> Fit:
         proof, prover = solution.certificate, self.prover(form, solution.lam)
+        facts.setdefault("analyst", self.analyst(solution.lam, Options()))
         return Fit(
             *self.coordinates.to_data(solution),
             r=proof.r, loss=proof.loss, gap=proof.gap, kkt=proof.kkt,

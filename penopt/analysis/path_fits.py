@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from penopt.analysis import correspondence
 from penopt.analysis.methods import Methods, Options
@@ -17,6 +18,9 @@ class Inquiry:
 
     def __init__(self, methods: Methods, options: Options) -> None:
         self._methods, self._options, self.prover = methods, options, methods.prover
+
+    def analyst(self, lam: float) -> Callable[[Fit], Any]:
+        return self._methods.analyst(lam, self._options)
 
     def is_least(self, lam: float, proof: Certificate) -> bool:
         """Tell, without a solve, that no smaller λ shares a solution."""

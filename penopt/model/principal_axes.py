@@ -1,9 +1,12 @@
-"""The principal axes of ridge's matrix A = √w·Z/√l2, decomposed once for each model."""
+"""The principal axes of ridge's matrix A = √w·Z/√l2, or of general-form ridge, once per model."""
 
 import numpy as np
 
-from penopt.base.arrays import Array
+from penopt.base.arrays import Array, Matrix, dense, times
+from penopt.linalg.pencil import Pencil, generalized_svd, reduced_width
 from penopt.model.model import Model, once_per_model
+
+_SPARSE_SHARE = 0.05  # of non-zeros, below which a dense D is worth storing as a sparse one
 
 
 @once_per_model
@@ -23,3 +26,52 @@ def row_axes(model: Model) -> tuple[Array, Array]:
         kernel -= (kernel.trace() / model.n or 1.0) / root.dot(root) * np.outer(root, root)
     squares, left = np.linalg.eigh(kernel)
     return squares[model.intercept :], left[:, model.intercept :]
+
+
+def with_intercept(model: Model, columns: Array) -> Array:
+    """Append the intercept's column, if the model has one."""
+    return np.column_stack([columns, np.ones(model.n)]) if model.intercept else columns
+
+
+@once_per_model
+def ridge_roots(model: Model) -> list[Array] | None:
+    """Return √l2 for each piece, if the loss is squared and Ω = Σ ½‖√l2∘(matrix·b)‖²."""
+    if model.constraints or not (model.loss.quadratic and model.penalty.built_in):
+        return None
+    roots = []
+    for piece in model.pieces:
+        weights = piece.atom.l1_l2()
+        if weights is None or np.any(weights[0]):
+            return None
+        roots.append(np.sqrt(weights[1]) + 0 * piece.step)
+    return roots
+
+
+@once_per_model
+def ridge_operator(model: Model) -> Matrix:
+    """Return the D with Ω = ½‖Db‖², which has a column of zeros for the intercept."""
+    from scipy import sparse
+
+    blocks = [
+        sparse.diags_array(root) if piece.matrix is None else times(piece.matrix, root[:, None])
+        for piece, root in zip(model.pieces, ridge_roots(model) or (), strict=True)
+    ]
+    D = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    D.resize(D.shape[0], model.p + model.intercept)
+    return D if D.nnz <= _SPARSE_SHARE * np.prod(D.shape) else D.toarray()
+
+
+def general_size(model: Model) -> tuple[int, int]:
+    """Return the entries of the dense arrays in `general_axes`, and their number of columns."""
+    D = ridge_operator(model)
+    width = reduced_width(model.n, D)
+    return (model.n + max(D.shape)) * width, width
+
+
+@once_per_model
+def general_axes(model: Model) -> tuple[Pencil, Array]:
+    """Return the generalized SVD of √w·[Z, 1] and D, and the parts of √w·y along its left side."""
+    root, (matrix, means) = np.sqrt(model.weights) + np.zeros(model.n), model.design.explicit()
+    A = root[:, None] * with_intercept(model, dense(matrix) - means)
+    pencil = generalized_svd(A, ridge_operator(model))
+    return pencil, (root * model.y) @ pencil.left

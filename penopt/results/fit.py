@@ -9,7 +9,7 @@ import numpy as np
 from penopt.base.arrays import Array
 from penopt.base.display import Displayed, html_table, html_text
 from penopt.base.errors import InputError
-from penopt.base.immutable import Immutable
+from penopt.base.immutable import Immutable, cached
 from penopt.base.tables import data_frame, text_table
 from penopt.losses import Loss
 from penopt.model.schema import Schema
@@ -77,6 +77,7 @@ class Fit(Immutable, Displayed):
         family: Loss,
         is_global: bool = True,
         prover: Any = None,
+        analyst: Any = None,
     ) -> None:
         vars(self).update(
             coef=coef, intercept=float(intercept), r=float(r), loss=float(loss), gap=float(gap),
@@ -84,7 +85,7 @@ class Fit(Immutable, Displayed):
             objective=float(objective), lower_bound=float(lower_bound), guarantee=guarantee,
             feature_names=schema.names, classes=schema.classes, _schema=schema, _family=family,
             _deferred={"lam": lam, "unique": unique},  # these can cost more than the solve
-            _prover=prover,
+            _prover=prover, _analyst=analyst,
         )  # fmt: skip
 
     coef: Array
@@ -106,6 +107,7 @@ class Fit(Immutable, Displayed):
     _family: Loss
     _deferred: dict[str, Any]
     _prover: Callable[["Fit", int], Any] | None = None
+    _analyst: Callable[["Fit"], Any] | None = None
 
     @property
     def lam(self) -> float:
@@ -119,6 +121,33 @@ class Fit(Immutable, Displayed):
     def slack(self) -> bool:
         """Whether a budget ``r`` was given that does not bind, so that the fit is unpenalized."""
         return self.form == "r" and self.r < self.strength * (1 - _UNUSED_SHARE) and self.lam == 0
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom Σ ∂ŷᵢ/∂yᵢ at a fixed λ. The intercept is not counted.
+
+        This, `dcoef_dlam`, `leverage` and `refit` come from the face of Ω and of the constraints
+        on which the fit lies. They raise an `InputError` where they do not exist.
+        """
+        return self._analysis.sensitivity.df
+
+    @property
+    def dcoef_dlam(self) -> Array:
+        """The derivative of ``coef`` in λ. At a knot it is that along the fit's own face."""
+        return self._analysis.dcoef_dlam()
+
+    @property
+    def leverage(self) -> Array:
+        """∂ŷᵢ/∂yᵢ for each row, the diagonal of the hat matrix. It includes the intercept."""
+        return self._analysis.leverage()
+
+    def refit(self) -> "Fit":
+        """Return the certified minimizer of L alone, among the coefficients on this fit's face.
+
+        Zeros, ties and active constraints stay as they are. For the lasso this is the unpenalized
+        fit to the columns in use.
+        """
+        return self._analysis.refit()
 
     def predict(self, X: Any) -> Array:
         """Return the linear predictor, intercept + X·coef.
@@ -199,7 +228,18 @@ class Fit(Immutable, Displayed):
 
     def __getstate__(self) -> dict[str, Any]:
         deferred = {"lam": self.lam, "unique": self.unique}
-        return vars(self) | {"_deferred": deferred, "_prover": None}  # both reach the data
+        state = vars(self) | {"_deferred": deferred, "_prover": None, "_analyst": None}
+        state.pop("_analysis", None)  # all four reach the data
+        return state
+
+    @cached
+    def _analysis(self) -> Any:
+        if self._analyst is None:
+            raise InputError(
+                "This needs a certified fit with its training data, which a pickled, copied or "
+                "loaded fit does not hold. Solve the problem again, and ask that fit."
+            )
+        return self._analyst(self)
 
     def _resolve(self, name: str) -> Any:
         value = self._deferred[name]

@@ -32,6 +32,8 @@ class Inquirer(Protocol):
 
     prover: Any
 
+    def analyst(self, lam: float) -> Callable[[Fit], Any]: ...
+
     def is_least(self, lam: float, proof: Certificate) -> bool: ...
 
     def deferred(
@@ -55,16 +57,17 @@ class Record:
         form = Form(self.forms.kind, float(self.forms.value[row]))
         multiplier, proof = _entry(batch, int((batch.rows == row).argmax()))
         lam: Any = multiplier
-        unique = prover = None
+        unique = prover = analyst = None
         if self.inquirer is not None:
             least, unique = self.inquirer.deferred(form, proof.r)
             prover = self.inquirer.prover(form, multiplier)
+            analyst = self.inquirer.analyst(multiplier)
             lam = multiplier if self.inquirer.is_least(multiplier, proof) else least
         names = ("r", "loss", "objective", "lower_bound", "guarantee", "gap", "kkt")
         return {name: getattr(proof, name) for name in names} | {
             "lam": lam, "unique": unique, "form": form.kind, "strength": form.value,
             "solver": batch.route, "family": self.family, "is_global": self.is_global,
-            "prover": prover,
+            "prover": prover, "analyst": analyst,
         }  # fmt: skip
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """Many values of λ at once, for the lasso and ridge: one matrix product certifies a batch."""
 
+import contextlib
 import math
 from dataclasses import replace
 
 import numpy as np
 
 from penopt.base.arrays import Array, Values, pick
+from penopt.base.errors import NotConvergedError
 from penopt.base.immutable import cached
 from penopt.certify import scaling
 from penopt.certify.certificate import Certificate, verdict
@@ -13,7 +15,7 @@ from penopt.model.model import Model
 from penopt.model.records import Bound, Form, Measured, Point, Solution
 from penopt.native import homotopy, ridge
 from penopt.native.lanczos import Lanczos
-from penopt.solving import routes
+from penopt.solving import ends, routes
 from penopt.solving.solver import Solver
 
 _LARGEST_BATCH = 100_000  # numbers in each array of a batch, unless X itself is far larger
@@ -27,6 +29,8 @@ class Batches:
         self._solver, self._model, self._columns = solver, solver.model, solver.working_set
         lasso = routes.is_lasso_ball(self._columns.sample(), Form("r", 1.0))
         self.apply = solver.asked is None and (lasso or solver.model.is_ridge)
+        general = ridge.is_general(solver.model) and ridge.applies(solver.model)
+        self._decomposed = solver.asked is None and general
         self._trend: Values = 0.0  # the gradient's latest derivative in λ
         self._lanczos: Lanczos | None = None
 
@@ -39,6 +43,14 @@ class Batches:
         start = model.start()
         start.lam = max(float(model.penalty.dual_norm(model.evaluate(start).gradient)), lam)
         return start
+
+    def single(self, form: Form, previous: Solution | None) -> Solution:
+        """Solve at one strength. General-form ridge shares a decomposition, but no certificate."""
+        if self._decomposed and form.kind == "lam" and 0 < form.value < math.inf:
+            with contextlib.suppress(NotConvergedError):
+                solution = self._solver.penalized(form.value, previous, routes.SVD)
+                return ends.nearby_end(self._solver, form, solution) or solution
+        return self._solver.solve(form, previous)
 
     def advance(self, lams: Array, previous: Solution) -> Solution | None:
         """Return certified solutions at the first few of the decreasing ``lams``, as a stack.

@@ -95,7 +95,7 @@ def trace(solver: Solver, forms: Form) -> tuple[list[Solution], Array]:
         if batched and 0 < values[k] < math.inf and (previous or solver.model.is_ridge):
             ahead = values[k:]
             stack = batches.advance(ahead[ahead > 0], previous or solver.model.start())
-        solution = stack or solver.solve(Form(kind, float(values[k])), previous)
+        solution = stack or batches.single(Form(kind, float(values[k])), previous)
         # A long path need not keep n + p more numbers for each solution.
         solutions.append(replace(solution, point=None))
         if (done := done + np.size(solution.lam)) == len(values):

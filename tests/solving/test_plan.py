@@ -12,6 +12,7 @@ SEVERAL_TERMS = ("overlapping", "generalized lasso", "trend", "generalized ridge
 OWN_PLANS = {
     ("ridge", "squared"): ["svd", "newton", "barrier", "splitting"],
     ("generalized lasso", "squared"): ["splitting", "interior point", "barrier"],
+    ("generalized ridge", "squared"): ["svd", "splitting", "barrier"],
     ("trend", "squared"): ["splitting", "interior point", "barrier"],
 }
 
