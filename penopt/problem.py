@@ -30,7 +30,7 @@ from penopt.results.path import Path
 from penopt.solving import path
 
 if TYPE_CHECKING:
-    from penopt.selection import CrossValidation
+    from penopt.selection import CrossValidation, Selection
 
 
 class Problem(Immutable, Displayed):
@@ -261,6 +261,38 @@ class Problem(Immutable, Displayed):
             cv=cv, over=over, size=size, rule=rule, scoring=scoring, groups=groups, n_jobs=n_jobs,
             options=options._asdict(),
         )  # fmt: skip
+
+    def select(
+        self,
+        criterion: str,
+        lam: Any = None,
+        noise_variance: float | None = None,
+        *,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        time_limit: float | None = None,
+    ) -> "Selection":
+        """Choose λ by a criterion, without refitting on folds. The result's ``best`` is a `Fit`.
+
+        Parameters
+        ----------
+        criterion : {"aic", "bic", "gcv", "alo", "lcurve"}
+            With D the deviance (RSS for the squared loss), the least D/σ² + 2·df,
+            D/σ² + log(n)·df, D/(n − df − 1)² (without the 1 if there is no intercept) or
+            approximate leave-one-out loss; or the greatest curvature of the L-curve.
+        lam : list of float, optional
+            The grid, between whose points the optimum is refined. By default it covers the whole
+            path, and for the lasso's AIC and BIC it is the knots.
+        noise_variance : float, optional
+            σ², for AIC and BIC. By default that of the least-squares residuals, and 1 for the
+            logistic and Poisson losses.
+        solver, tol, time_limit
+            As in `solve`. The time limit holds anew each time the grid grows or is refined.
+        """
+        from penopt.selection.optimum import select
+
+        options = Options(solver, tol, time_limit)
+        return select(self._methods, criterion, path.read_strengths(lam), noise_variance, options)
 
     def certify(
         self,

@@ -1,5 +1,6 @@
 """scikit-learn estimators for any penalty, in the penalized or the constrained form."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -54,13 +55,27 @@ class _Estimator(BaseEstimator):
     constraints: Any
     solver: str
     tol: float
+    criterion: str | None = None  # the defaults serve estimators pickled by version 0.1
+    noise_variance: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the problem on these rows, and certify the answer."""
         problems, _ = self._problems(X, y, sample_weight)
-        lam = DEFAULT_LAM if self.lam is None and self.r is None else self.lam
+        return self._keep([self._solve(problem) for problem in problems])
+
+    def _solve(self, problem: Problem) -> Fit:
         options: dict[str, Any] = {"solver": self.solver, "tol": self.tol}
-        return self._keep([problem.solve(lam=lam, r=self.r, **options) for problem in problems])
+        given = self.lam is not None or self.r is not None
+        if self.criterion is None:
+            return problem.solve(lam=self.lam if given else DEFAULT_LAM, r=self.r, **options)
+        if given:
+            raise InputError("A criterion chooses the strength. Leave lam and r out.")
+        if problem.data.n == 1:
+            raise InputError("A criterion cannot choose from 1 sample. Give it more rows.")
+        choice = problem.select(self.criterion, None, self.noise_variance, **options)
+        if choice.caveat:
+            warnings.warn(choice.caveat, stacklevel=2)
+        return choice.best
 
     def _problems(self, X: Any, y: Any, weights: Any) -> tuple[list[Problem], Array]:
         require_same_order(X=X, y=y, sample_weight=weights)
@@ -218,7 +233,9 @@ class PenalizedRegressor(_Regressor):
     penalty : Penalty or "l1"
         By default the lasso, under the name by which ``SelectFromModel`` knows it.
     lam, r : float, optional
-        At most one. With neither, ``lam`` is 0.01.
+        At most one, or a ``criterion``. With none of them, ``lam`` is 0.01.
+    criterion, noise_variance : optional
+        As in `Problem.select`. A choice with a caveat gives a warning.
     loss : Loss, optional
     fit_intercept, standardize, constraints
         As in `Problem`.
@@ -230,7 +247,7 @@ class PenalizedRegressor(_Regressor):
     coef_, coef_names_ : ndarray of shape (p,)
     intercept_ : float
     lam_, r_, gap_ : float
-        The λ given (or the least that matches ``r``), Ω at the solution, and the relative gap.
+        The λ given or chosen (or the least that matches ``r``), Ω, and the relative gap.
     """
 
     def __init__(
@@ -239,6 +256,8 @@ class PenalizedRegressor(_Regressor):
         *,
         lam: float | None = None,
         r: float | None = None,
+        criterion: str | None = None,
+        noise_variance: float | None = None,
         loss: Loss | None = None,
         fit_intercept: bool = True,
         standardize: bool = False,
@@ -269,6 +288,8 @@ class PenalizedClassifier(_Classifier):
         *,
         lam: float | None = None,
         r: float | None = None,
+        criterion: str | None = None,
+        noise_variance: float | None = None,
         fit_intercept: bool = True,
         standardize: bool = False,
         constraints: Any = (),

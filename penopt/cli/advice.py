@@ -12,6 +12,7 @@ _PHRASES = {
     "solve()": "penopt fit",
     "path()": "penopt path",
     "cross_validate()": "penopt fit --cv",
+    "noise_variance": "--noise-variance",
     "sample_weight": "value of --weights",
     "pass time_limit, and take the best fit found from the NotConvergedError; or ": "",
     "raise tol; the error's .fit is that answer": "raise --tol",

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from penopt import __version__
 from penopt.cli.problems import CONVENTIONS, LOSSES, PENALTIES, numeric_options
+from penopt.selection.criteria import CRITERIA
 
 _OVERVIEW = """\
 Penalized regression with certified answers. With a loss L (by default RSS/(2n))
@@ -83,8 +84,8 @@ def _build() -> argparse.ArgumentParser:
     check.add_argument("--prove", action="store_true", help="prove it too, in exact arithmetic")
 
     fit = command(
-        "fit", "solve at one strength, given or chosen by cross-validation",
-        f"{data} --cv 5 --save model.json", one.replace(")", " | --cv FOLDS)"),
+        "fit", "solve at one strength, given, or chosen by folds or a criterion",
+        f"{data} --cv 5 --save model.json", one.replace(")", " | --cv FOLDS | --criterion NAME)"),
     )  # fmt: skip
     fit.add_argument("--save", metavar="MODEL", help="write the fit, for penopt predict")
     predict = command("predict", "apply a saved fit to a file", "model.json new.csv", "MODEL FILE")
@@ -101,9 +102,12 @@ def _build() -> argparse.ArgumentParser:
     group.add_argument("--size", type=int, metavar="N", help="points of that grid (default 100)")
     group.add_argument("--knots", action="store_true", help="the lasso's exact breakpoints")
     _add_strengths(export, tuple(_STRENGTHS))
-    _add_strengths(fit, tuple(_STRENGTHS)).add_argument(
-        "--cv", type=int, metavar="FOLDS", help="choose lam by this many unshuffled folds"
-    )
+    add = _add_strengths(fit, tuple(_STRENGTHS)).add_argument
+    add("--cv", type=int, metavar="FOLDS", help="choose lam by this many unshuffled folds")
+    add("--criterion", type=str.lower, choices=list(CRITERIA), metavar="NAME",
+        help=f"choose lam by one of {', '.join(CRITERIA)}")  # fmt: skip
+    fit.add_argument("--noise-variance", type=float, metavar="X",
+                     help="for aic and bic (default: from least squares)")  # fmt: skip
     for each in (fit, export, path):
         _add_solving(each, "auto", _SOLVERS, "duality gap", 1e-10)
     for each in (check, fit, export, path):

@@ -54,10 +54,18 @@ def fit(options: Namespace) -> Outcome:
     problem = _problem(options)
     heading, fields = _heading(problem.data.schema)
     text = [heading, repr(problem), ""]
-    if options.cv is None:
+    solving = _pick(options, "solver", "tol", "time_limit")
+    if options.criterion is not None:
+        choice = problem.select(options.criterion, None, options.noise_variance, **solving)
+        found = choice.best
+        fields["selection"] = _pick(choice, "criterion", "grid", "score", "interior", "caveat")
+        text += [repr(choice), ""]
+    elif options.noise_variance is not None:
+        raise InputError("--noise-variance needs --criterion aic or --criterion bic.")
+    elif options.cv is None:
         found = problem.solve(**_solve_arguments(options))
     else:
-        search = problem.cross_validate(options.cv, **_pick(options, "solver", "tol", "time_limit"))
+        search = problem.cross_validate(options.cv, **solving)
         found, fields["cv"] = search.best, _pick(search, "grid", "mean", "se")
         text += [repr(search), ""]
     fields |= _solution(found, problem) | _pick(found, "solver", "slack")

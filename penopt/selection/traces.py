@@ -1,0 +1,127 @@
+"""What criteria need to know of the fits along λ: from ridge's spectrum, or from a path."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from penopt.analysis.methods import Methods, Options
+from penopt.analysis.sensitivity import Sensitivity, require_room
+from penopt.base.arrays import EPS, Array, Values, column
+from penopt.base.tolerances import rank_tolerance
+from penopt.model.model import Model
+from penopt.model.principal_axes import general_axes, general_size, ridge_operator
+from penopt.model.records import Form, Solution
+
+_MARGIN = 100.0  # on λ, beyond the extreme squared singular values
+_SMALL_COLUMN = 1e-8  # of a column's own scale of λ, which rounding in the others must not hide
+_WEAK_COLUMN = 0.1  # a useful column enters by this share of lam_max, if all are of one size
+_INTERPOLATED = 1e-8  # 1 − leverage, below which it is mostly rounding
+
+
+class RidgeTrace:
+    """Ridge, plain or in general form, in closed form at every positive λ.
+
+    ``squares`` are the squared generalized singular values, and ``parts`` the response along them.
+    """
+
+    def __init__(self, model: Model) -> None:
+        require_room(general_size(model)[0])
+        self.model, ((left, c, s, _, _), parts) = model, general_axes(model)
+        self.left, self.parts, self.squares = (
+            left[:, s > 0],
+            parts[s > 0],
+            (c[s > 0] / s[s > 0]) ** 2,
+        )
+        self.resolved = c[s > 0] > rank_tolerance((model.n, model.p))
+        self.root, self.spare = np.sqrt(model.weights) + np.zeros(model.n), model.n - len(c)
+        # What no λ can fit: of the response, and of each row's unit vector.
+        self.residual = (self.root * model.y - left @ parts) * bool(self.spare)
+        self.outside = (1 - np.vecdot(left, left)) * bool(self.spare)
+
+    def span(self) -> tuple[float, float, float, float]:
+        """Return the λ to start from and to end at, and the limits to which they may grow."""
+        model, D, squares = self.model, ridge_operator(self.model), self.squares[self.resolved]
+        if not squares.size:  # λ changes nothing
+            return 1.0, 1.0, 1.0, 1.0
+        fitted, penalized = (
+            model.loss.total_weight * model.spreads**2,
+            (D * D).sum(axis=0)[: model.p],
+        )
+        own = (fitted[penalized > 0] / penalized[penalized > 0]).min()
+        least = min(EPS * fitted.sum() / penalized.max(), _SMALL_COLUMN * own)
+        return squares.max() * _MARGIN, max(squares.min() / _MARGIN, least), math.inf, least
+
+    def fits(self, lams: Array) -> Iterator["RidgeFit"]:
+        return (RidgeFit(self, lam) for lam in lams)
+
+
+class RidgeFit:
+    """``excess`` is L less its infimum, and ``residual_df`` is n less the hat matrix's trace."""
+
+    def __init__(self, trace: RidgeTrace, lam: float) -> None:
+        self._trace, self.lam, self._lost = trace, lam, lam / (trace.squares + lam)
+        self._terms = 0.5 * trace.squares * (trace.parts / (trace.squares + lam)) ** 2
+        self.excess = 0.5 * (trace.residual @ trace.residual + self._lost**2 @ trace.parts**2)
+        self.penalty, self.residual_df = self._terms.sum(), trace.spare + self._lost.sum()
+
+    def penalty_slope(self) -> float:
+        """Return dΩ/dλ."""
+        return -2 * self._terms @ self._lost / self.lam
+
+    def left_out_loss(self) -> float:
+        """Without row i the other shares grow, which is the same as λ shrinking by 1 − shareᵢ."""
+        trace = self._trace
+        lam: Values = column(self.lam * (1 - trace.model.design.shares))
+        lost = trace.left * (lam / (trace.squares + lam))
+        errors = (trace.residual + lost @ trace.parts) / (
+            trace.outside + np.vecdot(lost, trace.left)
+        )
+        return 0.5 * errors @ errors
+
+
+class PathTrace:
+    """Certified fits at λ times ``shrink``."""
+
+    def __init__(self, methods: Methods, options: Options, shrink: float) -> None:
+        self._methods, self._options, self._shrink = methods, options, shrink
+
+    def span(self) -> tuple[float, float, float, float]:
+        """Return the λ to start from and to end at, and the limits to which they may grow."""
+        model, (top, bottom) = self._methods.model, self._methods.grid(2, self._options)
+        uneven = (model.spreads.min() / model.spreads.max()) ** (model.penalty.degree or 1)
+        null = self._methods.solve(Form("lam", math.inf), self._options).lam <= top
+        bottom, top = min(bottom, _WEAK_COLUMN * uneven * top), top / self._shrink
+        return top, bottom, top if null else math.inf, 0.0
+
+    def fits(self, lams: Array) -> Iterator["PathFit"]:
+        methods = self._methods
+        path = methods.path(Form("lam", self._shrink * lams), len(lams), self._options)
+        for lam, coef, level, r in zip(path.lam, path.coef, path.intercept, path.r, strict=True):
+            solution = methods.coordinates.from_data(coef, level).changed(lam=lam)
+            yield PathFit(methods.model, solution, r)
+
+
+class PathFit:
+    """Like `RidgeFit`, from the face of any fit."""
+
+    def __init__(self, model: Model, solution: Solution, penalty: float) -> None:
+        self._model, self._own = model, Sensitivity(model, solution)
+        self.lam, self.penalty = solution.lam, penalty
+        self.excess = model.loss.excess(model.y, self._own.eta, model.weights)
+
+    @property
+    def residual_df(self) -> float:
+        return self._model.n - self._model.intercept - self._own.df
+
+    def penalty_slope(self) -> float:
+        return self._own.face.gradient @ self._own.velocity
+
+    def left_out_loss(self) -> float:
+        """Predict each row after one Newton step, on the face, for the objective without it."""
+        model, own = self._model, self._own
+        if own.leverage.max() > 1 - _INTERPOLATED:
+            return math.inf
+        theta = model.loss.gradient(model.y, own.eta, model.weights)
+        eta = own.eta + theta * own.variances / (1 - own.leverage)
+        return model.loss.excess(model.y, eta, model.weights)
