@@ -43,7 +43,9 @@ def main() -> None:
         print(f"{name:14}{ours:10.3f}{folds:12.3f}{folds / ours:8.1f}{lam:10.4f}{other:13.4f}")
         if "--accuracy" in sys.argv:
             lams = lam * np.array([2.0, 1.0, 0.5])
-            ratios = build().select("alo", lams).score / build().cross_validate("loo", lam=lams).mean
+            ratios = (
+                build().select("alo", lams).score / build().cross_validate("loo", lam=lams).mean
+            )
             errors = ", ".join(f"{ratio - 1:+.2%}" for ratio in ratios)
             print(f"  against leave-one-out at 2, 1 and 1/2 times that lam: {errors}")
 

@@ -287,7 +287,7 @@ class Problem(Immutable, Displayed):
             σ², for AIC and BIC. By default that of the least-squares residuals, and 1 for the
             logistic and Poisson losses.
         solver, tol, time_limit
-            As in `solve`. The time limit holds anew each time the grid grows or is refined.
+            As in `solve`.
         """
         from penopt.selection.optimum import select
 

@@ -24,11 +24,11 @@ class Selection(Displayed):
     interior : bool
         False if the score is as good at an end of the range of λ.
     caveat : str or None
-        Why the choice should not be trusted: there is no interior optimum, or no real corner.
+        Why the choice should not be trusted: such as no interior optimum, or no real corner.
     grid, score : ndarray
         The values of λ and the criterion at each. It is infinite or NaN where it has no value.
-    loss, r : ndarray
-        L less its saturated value, and Ω, at each: the points of the L-curve.
+    loss, r, df : ndarray
+        L less its saturated value, Ω and the degrees of freedom at each.
     """
 
     criterion: str
@@ -41,10 +41,13 @@ class Selection(Displayed):
     score: Array
     loss: Array
     r: Array
+    df: Array
 
     def to_frame(self) -> Any:
-        """Return the grid with the score, the loss and Ω, as a pandas data frame."""
-        return data_frame({"lam": self.grid, "score": self.score, "loss": self.loss, "r": self.r})
+        """Return the grid with ``score``, ``loss``, ``r`` and ``df``, as a pandas data frame."""
+        return data_frame(
+            {"lam": self.grid, "score": self.score, "loss": self.loss, "r": self.r, "df": self.df}
+        )
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the criterion, or the L-curve with its corner, and return the matplotlib axes."""

@@ -1,15 +1,14 @@
 """The global optimum of a criterion over λ: score a grid, grow it, and refine its best dips."""
 
-import contextlib
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from penopt.analysis.fit_analysis import require_convex, require_rows
 from penopt.analysis.fit_face import require_faces
-from penopt.analysis.knots import has_knots
+from penopt.analysis.knots import has_knots, lasso_knots
 from penopt.analysis.methods import Methods, Options
 from penopt.analysis.sensitivity import require_smooth
 from penopt.base.arrays import Array
@@ -19,11 +18,14 @@ from penopt.model.records import Form
 from penopt.selection.choice import Selection
 from penopt.selection.criteria import Scored, read_criterion
 from penopt.selection.traces import PathTrace, RidgeTrace
+from penopt.solving import Solver
 
-_STEP = math.log(10) / 20  # of the default grid, in log λ
-_FINEST_STEP, _DIPS = 3e-3, 3  # how far, and how many, local optima are refined
-_COSTLY_STEP, _COSTLY_FINEST_STEP = 2 * _STEP, 0.06  # where each value takes a factorization
-_SUBDIVISIONS = 4
+# The grid's step in log λ, the step to which it is refined, and how many local optima are.
+_FINE = math.log(10) / 20, 3e-3, 3
+_COSTLY = math.log(10) / 10, 0.08, 1  # ALO needs a factorization for each value, and is jagged
+_STRETCH, _RISEN = 3, 1.1  # values between looks at whether ALO is this many times its least
+_INTERPOLATING = 0.8  # df over n
+_SUBDIVISIONS = 3
 _GROWTH, _MOST_ROUNDS = 100.0, 3  # the factor by which an end moves, and how often
 _TIE = 1e-9  # a relative difference of scores that may be rounding
 _LEAST_CORNER = 1.0  # a curvature; at it the L-curve turns within about a factor e in each norm
@@ -37,65 +39,92 @@ def select(
     require_rows(methods.coordinates)
     require_smooth(model)
     require_faces(model)
-    methods.data.require_unchanged()
-    score, trace = read_criterion(criterion, model, noise_variance), None
-    if ridge_roots(model) and (given is None or all(0 < lam < math.inf for lam in given.value)):
-        trace = RidgeTrace(model)
-    costly = criterion == "alo" and trace is None
-    # Leaving a row out raises the shares of the others, as a smaller λ would.
-    shrink = 1 - np.sum((model.design.shares + np.zeros(model.n)) ** 2) * costly
-    search = _Search(trace or PathTrace(methods, options, shrink), score, criterion == "lcurve")
-
-    # Between two knots df is constant and RSS falls with λ, so these criteria are least at a knot.
-    at_knots = criterion in ("aic", "bic") or (criterion == "gcv" and model.n > model.p + 1)
-    if at_knots and has_knots(model):
-        knots = np.array(methods.knots())
-        grid = knots if given is None else given.value
-        search.add(np.append(grid, knots[(grid.min() <= knots) & (knots <= grid.max())]))
-    else:
-        grid = search.grown(_COSTLY_STEP if costly else _STEP) if given is None else given.value
-        search.add(grid)
-        for dip in search.dips()[: 1 if costly else _DIPS]:
-            search.refine(dip, _COSTLY_FINEST_STEP if costly else _FINEST_STEP)
-    lam, end = search.best()
+    with methods._solver(options) as solver:
+        search = _Search(solver, criterion, read_criterion(criterion, model, noise_variance), given)
+        grid = search.run()
+        lam, end = search.best()
+        form = Form("lam", lam)
+        best = methods._fit(form, solver.solve(form, search.path.start(lam)), options.tol)
     grid = np.union1d(grid, lam)[::-1] if given is None else grid
-    (value, loss, _), caveat = search.found[lam], None
-    if end:
-        caveat = f"There is no interior optimum: the score is best at the {end} lam that was tried."
-    if criterion == "lcurve" and value < _LEAST_CORNER:
-        caveat = f"The L-curve has no real corner: its greatest curvature is only {value:.2g}."
-    columns = np.array([search.found[each] for each in grid.tolist()]).T
-    best = methods.solve(Form("lam", lam), options)
-    return Selection(criterion, best, value, loss, not end, caveat, grid, *columns)
+    point, columns = search.found[lam], np.array([search.found[each] for each in grid.tolist()]).T
+    return Selection(
+        criterion, best, point.score, point.loss, not end, search.caveat(), grid, *columns
+    )
+
+
+class _Point(NamedTuple):
+    score: float
+    loss: float
+    r: float
+    df: float
 
 
 class _Search:
-    """Scores each λ once. ``found`` holds its score, the excess loss and Ω."""
+    """Scores each λ once."""
 
     def __init__(
-        self, trace: RidgeTrace | PathTrace, score: Callable[[Scored], float], maximize: bool
+        self, solver: Solver, criterion: str, score: Callable[[Scored], float], given: Form | None
     ) -> None:
-        self._trace, self._score, self._sign = trace, score, -1 if maximize else 1
-        self.found: dict[float, tuple[float, float, float]] = {}
+        self._solver, self._criterion, self._score = solver, criterion, score
+        self._given, model = None if given is None else given.value, solver.model
+        closed = ridge_roots(model) and (
+            given is None or all(0 < v < math.inf for v in given.value)
+        )
+        self._costly = criterion == "alo" and not closed
+        # Leaving a row out raises the shares of the others, as a smaller λ would.
+        shrink = 1 - np.sum((model.design.shares + np.zeros(model.n)) ** 2) * self._costly
+        self.path = PathTrace(solver, shrink)
+        self._trace = RidgeTrace(model) if closed else self.path
+        self.found: dict[float, _Point] = {}
+
+    def run(self) -> Array:
+        """Score a grid and what lies between its points; return the grid."""
+        model, grid, name = self._solver.model, self._given, self._criterion
+        # Between two knots df is constant and RSS falls with λ, so these are least at a knot.
+        if has_knots(model) and (name in ("aic", "bic") or name == "gcv" and model.n > model.p + 1):
+            knots = np.array(lasso_knots(self._solver))
+            grid = knots if grid is None else grid
+            self.add(np.append(grid, knots[(grid.min() <= knots) & (knots <= grid.max())]))
+            return grid
+        step, finest, dips = _COSTLY if self._costly else _FINE
+        self.add(grid := self.grown(step) if grid is None else grid)
+        for dip in self.dips()[:dips]:
+            self.refine(dip, finest)
+        return grid
 
     def add(self, lams: Array) -> None:
         if not (new := sorted(set(lams.tolist()) - self.found.keys(), reverse=True)):
             return
+        rows = self._solver.model.n - self._solver.model.intercept
         for lam, fit in zip(new, self._trace.fits(np.array(new)), strict=True):
+            self._solver.run.check_time()
             with np.errstate(all="ignore"):  # a score that does not exist is never chosen
-                self.found[lam] = float(self._score(fit)), fit.excess, fit.penalty
+                score = float(self._score(fit))
+            self.found[lam] = _Point(score, float(fit.excess), fit.penalty, rows - fit.residual_df)
 
     def grown(self, step: float) -> Array:
         """Score the default grid, and more of it while the best value is at an end."""
         top, bottom, highest, lowest = self._trace.span()
-        self.add(_spaced(top, bottom, step))
-        with contextlib.suppress(NotConvergedError, UnboundedError):  # the end is then reported
-            for _ in range(_MOST_ROUNDS):
+        lams = _spaced(top, bottom, step)
+        for stretch in np.array_split(lams, math.ceil(len(lams) / _STRETCH) if self._costly else 1):
+            self.add(stretch)
+            if self._costly and self._overfits(bottom := stretch[-1]):
+                break
+        for _ in range(_MOST_ROUNDS):
+            try:
                 if (end := self.best()[1]) == "largest":
                     self.add(_spaced(top, top := min(top * _GROWTH, highest), step))
                 elif end == "smallest":
                     self.add(_spaced(bottom, bottom := max(bottom / _GROWTH, lowest), step))
+            except (NotConvergedError, UnboundedError):  # the result will say that an end is best
+                self._solver.run.check_time()
+                break
         return self._curve()[0]
+
+    def _overfits(self, lam: float) -> bool:
+        """Tell whether ALO has risen for good, among fits too near interpolation to suit it."""
+        point, least = self.found[lam], self._curve()[1].min()
+        return 2 * point.df > self._solver.model.n and point.score > _RISEN * least
 
     def best(self) -> tuple[float, str | None]:
         """Return the best λ, and which end of the range is as good, if one is."""
@@ -109,6 +138,22 @@ class _Search:
             if errors[end] <= errors.min() + _TIE * abs(errors.min()):
                 return float(lams[end]), name
         return float(lams[errors.argmin()]), None
+
+    def caveat(self) -> str | None:
+        model, name, (lam, end) = self._solver.model, self._criterion, self.best()
+        best, few = self.found[lam], (own for own in self.found.values() if 2 * own.df < model.n)
+        if name == "lcurve" and best.score < _LEAST_CORNER:
+            return f"The L-curve has no real corner: its greatest curvature is {best.score:.2g}."
+        if name == "alo" and any(own.score == math.inf for own in few):
+            return (
+                "Values of lam that fit a row exactly, such as the only row of a level, could not "
+                "be scored. Cross-validation can score them."
+            )
+        if end:
+            return f"There is no interior optimum: the score is best at the {end} lam tried."
+        if name == "gcv" and best.df > _INTERPOLATING * model.n and self._trace is self.path:
+            return "The fit nearly interpolates y, where GCV tends to 0/0. Prefer leave-one-out."
+        return None
 
     def dips(self) -> list[float]:
         """Return the local optima, best first."""
@@ -141,8 +186,8 @@ class _Search:
                 self.add(np.array([lam * math.exp(vertex)]))
 
     def _error(self, lam: float) -> float:
-        score = self.found[lam][0]
-        return self._sign * score if math.isfinite(score) else math.inf
+        score = self.found[lam].score * (-1 if self._criterion == "lcurve" else 1)
+        return score if math.isfinite(score) else math.inf
 
     def _curve(self, positive: bool = False) -> tuple[Array, Array]:
         """Return the values of λ in falling order, and their scores with lower as better."""

@@ -2,21 +2,31 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from penopt.analysis.methods import Methods, Options
 from penopt.analysis.sensitivity import Sensitivity, require_room
 from penopt.base.arrays import EPS, Array, Values, column
 from penopt.base.tolerances import rank_tolerance
 from penopt.model.model import Model
 from penopt.model.principal_axes import general_axes, general_size, ridge_operator
 from penopt.model.records import Form, Solution
+from penopt.solving import Solver, path
 
 _MARGIN = 100.0  # on λ, beyond the extreme squared singular values
 _SMALL_COLUMN = 1e-8  # of a column's own scale of λ, which rounding in the others must not hide
 _WEAK_COLUMN = 0.1  # a useful column enters by this share of lam_max, if all are of one size
 _INTERPOLATED = 1e-8  # 1 − leverage, below which it is mostly rounding
+
+
+class Span(NamedTuple):
+    """The ends of a default grid of λ, and the limits to which they may move."""
+
+    top: float
+    bottom: float
+    highest: float
+    lowest: float
 
 
 class RidgeTrace:
@@ -39,18 +49,17 @@ class RidgeTrace:
         self.residual = (self.root * model.y - left @ parts) * bool(self.spare)
         self.outside = (1 - np.vecdot(left, left)) * bool(self.spare)
 
-    def span(self) -> tuple[float, float, float, float]:
-        """Return the λ to start from and to end at, and the limits to which they may grow."""
+    def span(self) -> Span:
         model, D, squares = self.model, ridge_operator(self.model), self.squares[self.resolved]
         if not squares.size:  # λ changes nothing
-            return 1.0, 1.0, 1.0, 1.0
+            return Span(1.0, 1.0, 1.0, 1.0)
         fitted, penalized = (
             model.loss.total_weight * model.spreads**2,
             (D * D).sum(axis=0)[: model.p],
         )
         own = (fitted[penalized > 0] / penalized[penalized > 0]).min()
         least = min(EPS * fitted.sum() / penalized.max(), _SMALL_COLUMN * own)
-        return squares.max() * _MARGIN, max(squares.min() / _MARGIN, least), math.inf, least
+        return Span(squares.max() * _MARGIN, max(squares.min() / _MARGIN, least), math.inf, least)
 
     def fits(self, lams: Array) -> Iterator["RidgeFit"]:
         return (RidgeFit(self, lam) for lam in lams)
@@ -81,25 +90,31 @@ class RidgeFit:
 
 
 class PathTrace:
-    """Certified fits at λ times ``shrink``."""
+    """Certified fits at λ times ``shrink``, each stretch of them from the nearest fit above it."""
 
-    def __init__(self, methods: Methods, options: Options, shrink: float) -> None:
-        self._methods, self._options, self._shrink = methods, options, shrink
+    def __init__(self, solver: Solver, shrink: float) -> None:
+        self._solver, self._shrink = solver, shrink
+        self._starts: list[Solution] = []
 
-    def span(self) -> tuple[float, float, float, float]:
-        """Return the λ to start from and to end at, and the limits to which they may grow."""
-        model, (top, bottom) = self._methods.model, self._methods.grid(2, self._options)
+    def span(self) -> Span:
+        model, (top, bottom) = self._solver.model, path.default_grid(self._solver, 2)
         uneven = (model.spreads.min() / model.spreads.max()) ** (model.penalty.degree or 1)
-        null = self._methods.solve(Form("lam", math.inf), self._options).lam <= top
+        null = self._solver.solve(Form("lam", math.inf)).lam <= top
         bottom, top = min(bottom, _WEAK_COLUMN * uneven * top), top / self._shrink
-        return top, bottom, top if null else math.inf, 0.0
+        return Span(top, bottom, top if null else math.inf, 0.0)
+
+    def start(self, lam: float) -> Solution | None:
+        above = (known for known in self._starts if lam <= known.lam)
+        return min(above, key=lambda known: known.lam, default=None)
 
     def fits(self, lams: Array) -> Iterator["PathFit"]:
-        methods = self._methods
-        path = methods.path(Form("lam", self._shrink * lams), len(lams), self._options)
-        for lam, coef, level, r in zip(path.lam, path.coef, path.intercept, path.r, strict=True):
-            solution = methods.coordinates.from_data(coef, level).changed(lam=lam)
-            yield PathFit(methods.model, solution, r)
+        """Yield the fits at falling values of λ."""
+        lams = self._shrink * lams
+        for found in path.trace(self._solver, Form("lam", lams), self.start(lams[0]))[0]:
+            for k, r in enumerate(np.atleast_1d(found.certificate.r)):
+                one = Solution(found.coef[k], lam=found.lam[k]) if found.coef.ndim > 1 else found
+                self._starts += [one] * bool(0 < one.lam < math.inf)
+                yield PathFit(self._solver.model, one, r)
 
 
 class PathFit:
@@ -109,10 +124,7 @@ class PathFit:
         self._model, self._own = model, Sensitivity(model, solution)
         self.lam, self.penalty = solution.lam, penalty
         self.excess = model.loss.excess(model.y, self._own.eta, model.weights)
-
-    @property
-    def residual_df(self) -> float:
-        return self._model.n - self._model.intercept - self._own.df
+        self.residual_df = model.n - model.intercept - self._own.df
 
     def penalty_slope(self) -> float:
         return self._own.face.gradient @ self._own.velocity

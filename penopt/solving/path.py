@@ -76,17 +76,20 @@ def _least_ridge_eigenvalue(model: Model) -> float:
     return float(np.linalg.norm(inverse_root, 2) ** -2)
 
 
-def trace(solver: Solver, forms: Form) -> tuple[list[Solution], Array]:
+def trace(
+    solver: Solver, forms: Form, start: Solution | None = None
+) -> tuple[list[Solution], Array]:
     """Solve from the most to the least regularized, each from the solution before.
 
+    ``start`` is a solution that is at least as regularized as the first.
     Return the solutions, of which one may be a stack of several, and the order of the strengths.
     """
     kind, values = forms
     order = (values if kind == "r" else -values).argsort(kind="stable")
     values, batches = values[order], Batches(solver)
     batched = kind == "lam" and batches.apply
-    solutions, previous, done = [], None, 0
-    if batched and values[0] < math.inf and not solver.model.is_ridge:
+    solutions, previous, done = [], start, 0
+    if batched and start is None and values[0] < math.inf and not solver.model.is_ridge:
         previous = batches.origin(float(values[0]))
     for k in with_progress(range(len(values)), len(values), "path"):
         if k < done:

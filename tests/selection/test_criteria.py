@@ -63,7 +63,9 @@ class TestIllPosed:
 def test_lasso_lars_ic(case):
     X, y = dataset(case)
     variance = case["noise_variance"] if case["noise_variance_given"] else None
-    found = po.Problem(X, y, standardize=case["standardize"]).select(case["criterion"], None, variance)
+    found = po.Problem(X, y, standardize=case["standardize"]).select(
+        case["criterion"], None, variance
+    )
     assert relative_error(found.grid, case["lam"]) < 1e-12
     assert relative_error(found.score, case["values"]) < 1e-13
     assert found.best.lam == pytest.approx(case["best_lam"], rel=1e-11)
@@ -75,7 +77,10 @@ def test_lasso_lars_ic(case):
 @pytest.mark.parametrize("case", expected("mass_ridge_gcv")["cases"])
 def test_mass_ridge(case):
     X, y = dataset(case)
-    problem, lams = po.Problem(X, y, po.Ridge(), standardize=True), np.divide(case["lambda"], len(y))
+    problem, lams = (
+        po.Problem(X, y, po.Ridge(), standardize=True),
+        np.divide(case["lambda"], len(y)),
+    )
     assert relative_error([fit.df for fit in problem.path(lam=lams)], case["df"]) < 1e-11
     best = problem.select("gcv").best
     assert best.lam * len(y) == pytest.approx(case["gcv_lambda_counting_intercept"], rel=OPTIMUM)
@@ -101,7 +106,9 @@ def left_out(X, y, weights, lam, **parts):
 )
 def test_alo_is_exact_for_ridge(penalty, p, weighted):
     (X, y), weights = regression(12, p), 1.0 + weighted * (np.arange(12) % 3)
-    found = po.Problem(X, y, penalty, sample_weight=weights if weighted else None).select("alo", 0.3)
+    found = po.Problem(X, y, penalty, sample_weight=weights if weighted else None).select(
+        "alo", 0.3
+    )
     assert found.score[0] == pytest.approx(left_out(X, y, weights, 0.3, penalty=penalty), rel=1e-11)
 
 
@@ -117,7 +124,9 @@ def test_ridge_scores_the_same_by_its_spectrum_and_by_its_faces(criterion):
     X, y = regression()
     free, boxed = (po.Problem(X, y, po.Ridge(), constraints=c) for c in ((), po.Bounds(-99, 99)))
     lams = [3.0, 0.3, 0.03]
-    np.testing.assert_allclose(boxed.select(criterion, lams).score, free.select(criterion, lams).score)
+    np.testing.assert_allclose(
+        boxed.select(criterion, lams).score, free.select(criterion, lams).score
+    )
 
 
 def test_bic_is_the_deviance_and_the_columns_in_use():
@@ -125,7 +134,9 @@ def test_bic_is_the_deviance_and_the_columns_in_use():
     found = po.Problem(X, y, loss=po.Logistic()).select("bic")
     mean = found.best.predict_mean(X)
     deviance = -2 * np.log(np.where(y, mean, 1 - mean)).sum()
-    assert found.best_score == pytest.approx(deviance + np.log(41) * np.count_nonzero(found.best.coef))
+    assert found.best_score == pytest.approx(
+        deviance + np.log(41) * np.count_nonzero(found.best.coef)
+    )
 
 
 @pytest.mark.parametrize("penalty", ["lasso", "group", "bridge", "fused"])
