@@ -179,3 +179,19 @@ def test_pickles_of_version_0_1_load_and_predict():
 def test_lam_and_r_together_are_refused():
     with pytest.raises(po.InputError, match="exactly one"):
         PenalizedRegressor(lam=0.1, r=1.0).fit(X, Y)
+
+
+def test_a_criterion_chooses_as_lasso_lars_ic_does():
+    ours = PenalizedRegressor(criterion="bic", noise_variance=2.0).fit(X, Y)
+    peer = linear_model.LassoLarsIC("bic", noise_variance=2.0).fit(X, Y)
+    assert ours.lam_ == pytest.approx(peer.alpha_) and ours.coef_ == pytest.approx(peer.coef_)
+    with pytest.warns(UserWarning, match="no interior optimum"):
+        PenalizedRegressor(criterion="aic", noise_variance=1e9).fit(X, Y)
+    with pytest.raises(po.InputError, match="Leave lam and r out"):
+        PenalizedClassifier(lam=0.1, criterion="alo").fit(X, LABELS)
+
+
+def test_an_estimator_pickled_without_a_criterion_still_fits():
+    old = PenalizedClassifier(lam=0.1)
+    del old.criterion, old.noise_variance
+    assert clone(pickle.loads(pickle.dumps(old))).fit(X, LABELS).lam_.tolist() == [0.1] * 3

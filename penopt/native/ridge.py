@@ -17,7 +17,7 @@ _LARGEST_SVD = 20_000  # entries; beyond it the eigenvalues of the smaller Gram 
 _LARGEST_SIDE = 4000
 _LARGEST_DENSE = 50_000_000  # entries
 _LEAST_CHOLESKY_LAM = 1e-5  # of the Hessian's trace; below it ridge needs to know its spectrum
-_GRAM_CONDITION = 1e5  # up to here a Gram matrix loses at most 300 times what an SVD does
+GRAM_CONDITION = 1e5  # up to here a Gram matrix loses at most 300 times what an SVD does
 _LARGEST_GENERAL, _QUICK_GENERAL = 2e10, 1e8  # rows·columns² of a generalized SVD
 _MOST_DENSIFIED = 100  # times the entries of X; beyond it sparse factorizations are quicker
 
@@ -86,7 +86,7 @@ class Spectrum:
         entries = model.n * model.p
         spectrum = model.derived(cls, entries <= _LARGEST_SVD)
         squares = spectrum.squares
-        squared = squares.max(initial=0.0) > _GRAM_CONDITION * (squares.min(initial=np.inf) + lam)
+        squared = squares.max(initial=0.0) > GRAM_CONDITION * (squares.min(initial=np.inf) + lam)
         return model.derived(cls, True) if squared and entries <= _LARGEST_DENSE else spectrum
 
     def coef(self, lam: Values) -> Array:

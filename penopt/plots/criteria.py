@@ -14,7 +14,8 @@ from penopt.selection.criteria import CRITERIA
 from penopt.selection.traces import RidgeTrace
 
 _LOGARITHMIC = 30.0  # the ratio of scores from which a linear axis would hide the optimum
-_TITLE_WIDTH = 60  # characters
+_NARROW = 4.0  # a ratio of losses within which the labels of a logarithmic axis collide
+_TITLE_WIDTH = 45  # characters
 
 
 def plot_selection(result: Selection, ax: Any = None) -> Any:
@@ -22,7 +23,9 @@ def plot_selection(result: Selection, ax: Any = None) -> Any:
     ax, order, best = axes(ax), drawable(result.grid), result.best
     order = order[np.isfinite(result.score[order])]
     if result.criterion == "lcurve":
-        ax.loglog(result.loss[order], result.r[order])
+        ax.loglog(losses := result.loss[order], result.r[order])
+        if losses.max(initial=0.0) < _NARROW * losses.min(initial=np.inf):
+            ax.set_xscale("linear")
         ax.set(xlabel="loss", ylabel="r (the penalty)")
         point = result.best_loss, best.r
     else:

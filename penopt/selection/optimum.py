@@ -1,7 +1,7 @@
 """The global optimum of a criterion over λ: score a grid, grow it, and refine its best dips."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,8 @@ from penopt.solving import Solver
 # The grid's step in log λ, the step to which it is refined, and how many local optima are.
 _FINE = math.log(10) / 20, 3e-3, 3
 _COSTLY = math.log(10) / 10, 0.08, 1  # ALO needs a factorization for each value, and is jagged
-_STRETCH, _RISEN = 3, 1.1  # values between looks at whether ALO is this many times its least
+# Every few values, ALO's descent ends if it is this many times its least, at this df over n.
+_STRETCH, _RISEN, _CROWDED = 2, 1.05, 0.2
 _INTERPOLATING = 0.8  # df over n
 _SUBDIVISIONS = 3
 _GROWTH, _MOST_ROUNDS = 100.0, 3  # the factor by which an end moves, and how often
@@ -74,7 +75,7 @@ class _Search:
         # Leaving a row out raises the shares of the others, as a smaller λ would.
         shrink = 1 - np.sum((model.design.shares + np.zeros(model.n)) ** 2) * self._costly
         self.path = PathTrace(solver, shrink)
-        self._trace = RidgeTrace(model) if closed else self.path
+        self._trace: RidgeTrace | PathTrace = RidgeTrace(model) if closed else self.path
         self.found: dict[float, _Point] = {}
 
     def run(self) -> Array:
@@ -96,7 +97,8 @@ class _Search:
         if not (new := sorted(set(lams.tolist()) - self.found.keys(), reverse=True)):
             return
         rows = self._solver.model.n - self._solver.model.intercept
-        for lam, fit in zip(new, self._trace.fits(np.array(new)), strict=True):
+        fits: Iterator[Scored] = self._trace.fits(np.array(new))
+        for lam, fit in zip(new, fits, strict=True):
             self._solver.run.check_time()
             with np.errstate(all="ignore"):  # a score that does not exist is never chosen
                 score = float(self._score(fit))
@@ -104,9 +106,12 @@ class _Search:
 
     def grown(self, step: float) -> Array:
         """Score the default grid, and more of it while the best value is at an end."""
-        top, bottom, highest, lowest = self._trace.span()
+        top, bottom, highest, lowest, unmasked = self._trace.span()
         lams = _spaced(top, bottom, step)
-        for stretch in np.array_split(lams, math.ceil(len(lams) / _STRETCH) if self._costly else 1):
+        looks = (
+            range(np.count_nonzero(lams >= unmasked), len(lams), _STRETCH) if self._costly else []
+        )
+        for stretch in np.split(lams, looks):
             self.add(stretch)
             if self._costly and self._overfits(bottom := stretch[-1]):
                 break
@@ -122,9 +127,9 @@ class _Search:
         return self._curve()[0]
 
     def _overfits(self, lam: float) -> bool:
-        """Tell whether ALO has risen for good, among fits too near interpolation to suit it."""
+        """Tell whether ALO has risen for good, since the columns that enter now fit noise."""
         point, least = self.found[lam], self._curve()[1].min()
-        return 2 * point.df > self._solver.model.n and point.score > _RISEN * least
+        return point.df > _CROWDED * self._solver.model.n and point.score > _RISEN * least
 
     def best(self) -> tuple[float, str | None]:
         """Return the best λ, and which end of the range is as good, if one is."""
@@ -176,12 +181,12 @@ class _Search:
                 ].ravel()
             )
             lam = min([lam, *finer.tolist()], key=self._error)
-        around = slice(k - 2, k + 3)
-        if 2 <= k < len(lams) - 2 and np.isfinite(errors[around]).all():
+        around, smooth = slice(k - 2, k + 3), not float(self.found[lam].df).is_integer()
+        if smooth and 2 <= k < len(lams) - 2 and np.isfinite(errors[around]).all():
             quartic = np.polynomial.Polynomial.fit(
                 np.log(lams[around] / lam), errors[around] - errors[k], 4
             )
-            vertex = min(quartic.deriv().roots().real, key=abs, default=0.0)
+            vertex = min(map(float, quartic.deriv().roots().real), key=abs, default=0.0)
             if abs(vertex) < finest:
                 self.add(np.array([lam * math.exp(vertex)]))
 

@@ -10,8 +10,16 @@ from penopt.analysis.sensitivity import Sensitivity, require_room
 from penopt.base.arrays import EPS, Array, Values, column
 from penopt.base.tolerances import rank_tolerance
 from penopt.model.model import Model
-from penopt.model.principal_axes import general_axes, general_size, ridge_operator
+from penopt.model.principal_axes import (
+    column_axes,
+    general_axes,
+    general_size,
+    ridge_operator,
+    row_axes,
+    with_intercept,
+)
 from penopt.model.records import Form, Solution
+from penopt.native.ridge import GRAM_CONDITION
 from penopt.solving import Solver, path
 
 _MARGIN = 100.0  # on λ, beyond the extreme squared singular values
@@ -27,6 +35,7 @@ class Span(NamedTuple):
     bottom: float
     highest: float
     lowest: float
+    unmasked: float = 0.0  # below it, no useful column is kept out by being small
 
 
 class RidgeTrace:
@@ -36,17 +45,14 @@ class RidgeTrace:
     """
 
     def __init__(self, model: Model) -> None:
-        require_room(general_size(model)[0])
-        self.model, ((left, c, s, _, _), parts) = model, general_axes(model)
-        self.left, self.parts, self.squares = (
-            left[:, s > 0],
-            parts[s > 0],
-            (c[s > 0] / s[s > 0]) ** 2,
-        )
-        self.resolved = c[s > 0] > rank_tolerance((model.n, model.p))
-        self.root, self.spare = np.sqrt(model.weights) + np.zeros(model.n), model.n - len(c)
-        # What no λ can fit: of the response, and of each row's unit vector.
-        self.residual = (self.root * model.y - left @ parts) * bool(self.spare)
+        self.model, root = model, np.sqrt(model.weights) + np.zeros(model.n)
+        left, squares, resolved = _axes(model, root)
+        parts, penalized = (root * model.y) @ left, squares < math.inf
+        self.left, self.parts = left[:, penalized], parts[penalized]
+        self.squares, self.resolved = squares[penalized], resolved[penalized]
+        # What no λ can fit: dimensions, and parts of the response and of each row's unit vector.
+        self.spare = model.n - len(squares)
+        self.residual = (root * model.y - left @ parts) * bool(self.spare)
         self.outside = (1 - np.vecdot(left, left)) * bool(self.spare)
 
     def span(self) -> Span:
@@ -63,6 +69,26 @@ class RidgeTrace:
 
     def fits(self, lams: Array) -> Iterator["RidgeFit"]:
         return (RidgeFit(self, lam) for lam in lams)
+
+
+def _axes(model: Model, root: Array) -> tuple[Array, Array, Array]:
+    """Return the left singular vectors, the squared values, and which stand clear of rounding.
+
+    What Ω leaves alone has an infinite value. Plain ridge takes the quicker way if it is accurate.
+    """
+    if model.is_ridge:
+        require_room(model.n * min(model.n, model.p))
+        squares, axes = (column_axes if model.p < model.n else row_axes)(model)
+        if squares.size and squares[0] * GRAM_CONDITION > squares[-1]:
+            if model.p < model.n:
+                axes = root[:, None] * model.design.predict(axes).T / np.sqrt(squares)
+            level = root[:, None] * with_intercept(model, axes[:, :0]) / np.linalg.norm(root)
+            squares = np.append(squares, [math.inf] * level.shape[1])
+            return np.hstack([axes, level]), squares, squares > 0
+    require_room(general_size(model)[0])
+    left, c, s, _, _ = general_axes(model)[0]
+    with np.errstate(divide="ignore"):
+        return left, (c / s) ** 2, c > rank_tolerance((model.n, model.p))
 
 
 class RidgeFit:
@@ -86,7 +112,7 @@ class RidgeFit:
         errors = (trace.residual + lost @ trace.parts) / (
             trace.outside + np.vecdot(lost, trace.left)
         )
-        return 0.5 * errors @ errors
+        return float(0.5 * errors @ errors)
 
 
 class PathTrace:
@@ -98,10 +124,12 @@ class PathTrace:
 
     def span(self) -> Span:
         model, (top, bottom) = self._solver.model, path.default_grid(self._solver, 2)
-        uneven = (model.spreads.min() / model.spreads.max()) ** (model.penalty.degree or 1)
+        sizes = model.design.root_mean_squares
+        uneven = sizes[sizes > 0].min() / sizes.max() if sizes.any() else 1.0
+        unmasked = _WEAK_COLUMN * top * uneven ** (model.penalty.degree or 1)
         null = self._solver.solve(Form("lam", math.inf)).lam <= top
-        bottom, top = min(bottom, _WEAK_COLUMN * uneven * top), top / self._shrink
-        return Span(top, bottom, top if null else math.inf, 0.0)
+        bottom, top = min(bottom, unmasked), top / self._shrink
+        return Span(top, bottom, top if null else math.inf, 0.0, unmasked)
 
     def start(self, lam: float) -> Solution | None:
         above = (known for known in self._starts if lam <= known.lam)
@@ -127,7 +155,7 @@ class PathFit:
         self.residual_df = model.n - model.intercept - self._own.df
 
     def penalty_slope(self) -> float:
-        return self._own.face.gradient @ self._own.velocity
+        return float(self._own.face.gradient @ self._own.velocity)
 
     def left_out_loss(self) -> float:
         """Predict each row after one Newton step, on the face, for the objective without it."""

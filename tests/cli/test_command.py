@@ -219,6 +219,13 @@ def test_cv_chooses_the_strength_and_predict_applies_it_by_name(run):
     assert "'bp'" in run("predict model.json new.csv", 2)
 
 
+def test_a_criterion_chooses_the_strength(run):
+    result = run(f"fit {DATA} --criterion BIC --json")
+    assert result["strength"] == pytest.approx(linear_model.LassoLarsIC("bic").fit(X, Y).alpha_)
+    assert len(result["selection"]["grid"]) == len(result["selection"]["score"])
+    assert "no interior optimum" in run(f"fit {SMALL} --criterion aic --noise-variance 1e9")
+
+
 def test_text_labels_and_factors_go_from_fit_to_predict(run):
     table = FEW.assign(band=pd.cut(X.age, 3, labels=list("cab")), ill=np.where(Y > 140, "y", "n"))
     table.to_csv("train.csv", index=False)
@@ -297,6 +304,10 @@ MISTAKES = {
     "fit absent.parquet --target y --lam 1": "absent.parquet: No such file",
     "fit examples --target y --lam 1": "examples: ",
     f"fit {DATA} --target age --lam 1": "--target is given more than once",
+    f"fit {DATA} --lam 1 --criterion bic": "not allowed",
+    f"fit {DATA} --lam 1 --noise-variance 1": "needs --criterion",
+    f"fit {DATA} --criterion gcv --noise-variance 1": "use --noise-variance",
+    f"fit {DATA} --criterion gcv --penalty l0": "Use penopt fit --cv",
     f"fit {DATA} --lam 1 --cv 5": "not allowed",
     f"fit {DATA} --lam 1 --skip-lines 9-3": "a range such as",
     f"fit {DATA} --lam 1 --save examples/diabetes.csv": "would be lost",

@@ -106,3 +106,22 @@ def test_bad_arguments(ax):
     for columns in ((0, 0), (0, 2), ("_hidden", "other"), 1):
         with pytest.raises(po.InputError, match="columns"):
             plots.plot_geometry(problem, ax, r=1, columns=columns)
+
+
+@pytest.mark.parametrize("criterion", ["bic", "lcurve"])
+def test_selection(ax, criterion):
+    choice = po.Problem(X, y, po.Ridge()).select(criterion)
+    assert choice.plot(ax) is ax
+    best = choice.best
+    point = (best.loss, best.r) if criterion == "lcurve" else (best.lam, choice.score.min())
+    assert line(ax, "chosen")[0] == pytest.approx(point)
+    assert ax.get_title().split() == (choice.caveat or "").split()
+
+
+def test_picard(ax):
+    left, singular, _ = np.linalg.svd(X, full_matrices=False)
+    assert plots.plot_picard(po.conventions.tikhonov(X, y), ax, lam=4) is ax
+    assert line(ax, "singular")[:, 1] == pytest.approx(singular)
+    assert line(ax, "|uᵀy|")[:, 1] == pytest.approx(np.abs(y @ left))
+    with pytest.raises(po.InputError, match="Picard"):
+        plots.plot_picard(po.Problem(X, y), ax)

@@ -177,3 +177,17 @@ def test_noise_chooses_the_null_fit_and_says_so():
 def test_refusals(shape, loss, arguments, message):
     with pytest.raises(po.InputError, match=message):
         po.Problem(*regression(*shape), loss=loss).select(*arguments)
+
+
+def test_a_row_of_its_own_level_is_reported():
+    X, y = regression()
+    alone = np.arange(len(y)) == 3
+    assert "fit a row exactly" in po.Problem(np.c_[X, alone], y + 9 * alone).select("alo").caveat
+
+
+def test_alo_goes_on_to_a_small_column_behind_large_noise():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 30))
+    y = X[:, 0] + 0.1 * rng.normal(size=60)
+    X[:, 0] *= 1e-4
+    assert po.Problem(X, y).select("alo").best.coef[0] == pytest.approx(1e4, rel=0.1)
