@@ -130,7 +130,8 @@ def _snapped(atom: Any, z: Array, blur: Array) -> tuple[Array, Face]:
     if slope := np.abs(face.gradient).max():
         steps: Values = pooled(np.where(blur > 0, blur, blur.max()), atom, 0.1) / slope
         near = atom.face(moved := atom.prox(z, steps))
-        if np.isinf(near.curvature).any():
+        jacobian = near.prox_jacobian(1.0)
+        if not (jacobian.diagonal.all() and jacobian.along.all()):  # something is pinned
             return moved, near
     return z, face
 

@@ -10,6 +10,7 @@ from penopt.base.tolerances import rank_tolerance
 from penopt.linalg.systems import sparse_lu
 
 _LARGEST_INVERSE = 1e6  # the trace of a scaled Gram matrix's inverse; it loses that many roundings
+_BLOCK = 32  # rows
 _LEAST_REDUCED = 300  # columns; fewer are quick to decompose as they are
 
 
@@ -25,13 +26,21 @@ def orthonormal(matrix: Array, sizes: Array) -> tuple[Array, Array, float]:
     return left[:, kept], inverse, largest / singular[kept].min(initial=largest)
 
 
+def triangular_inverse(lower: Array) -> Array:
+    """Invert in blocks. SciPy's routine would wake a second BLAS, whose threads slow NumPy's."""
+    inverse = np.zeros_like(lower)
+    for first in range(0, len(lower), _BLOCK):
+        rows = slice(first, first + _BLOCK)
+        inverse[rows, rows] = own = np.linalg.inv(lower[rows, rows])
+        inverse[rows, :first] = -own @ (lower[rows, :first] @ inverse[:first, :first])
+    return inverse
+
+
 def inverse_root(matrix: Array, sizes: Array) -> Array:
     """Return the T of `orthonormal`, by Cholesky's method where that is accurate."""
-    from scipy.linalg.lapack import dtrtri
-
     if 0 < len(sizes) <= len(matrix):
         with contextlib.suppress(np.linalg.LinAlgError):
-            inverse = dtrtri(np.linalg.cholesky(matrix.T @ matrix).T)[0]
+            inverse = triangular_inverse(np.linalg.cholesky(matrix.T @ matrix)).T
             if np.vecdot(inverse, inverse) @ sizes**2 <= _LARGEST_INVERSE:
                 return inverse
     return orthonormal(matrix, sizes)[1]

@@ -22,11 +22,10 @@ from penopt.solving import Solver
 
 # The grid's step in log λ, the step to which it is refined, and how many local optima are.
 _FINE = math.log(10) / 20, 3e-3, 3
-_COSTLY = math.log(10) / 10, 0.08, 1  # ALO needs a factorization for each value, and is jagged
+_COSTLY = math.log(10) / 10, 0.12, 1  # ALO needs a factorization for each value, and is jagged
 # Every few values, ALO's descent ends if it is this many times its least, at this df over n.
 _STRETCH, _RISEN, _CROWDED = 2, 1.05, 0.2
 _INTERPOLATING = 0.8  # df over n
-_SUBDIVISIONS = 3
 _GROWTH, _MOST_ROUNDS = 100.0, 3  # the factor by which an end moves, and how often
 _TIE = 1e-9  # a relative difference of scores that may be rounding
 _LEAST_CORNER = 1.0  # a curvature; at it the L-curve turns within about a factor e in each norm
@@ -168,18 +167,14 @@ class _Search:
         return lams[local[errors[local].argsort()]].tolist()
 
     def refine(self, lam: float, finest: float) -> None:
-        """Subdivide the grid around a local optimum, then try the vertex of a quartic."""
+        """Halve the grid's steps around a local optimum, then try the vertex of a quartic."""
         while True:
             lams, errors = self._curve(positive=True)
             k = int(np.argmax(lams == lam))
             near = lams[max(k - 1, 0) : k + 2]
             if np.log(near[:-1] / near[1:]).max(initial=0.0) <= finest:
                 break
-            self.add(
-                finer := np.geomspace(near, lam, _SUBDIVISIONS, endpoint=False)[
-                    :, near != lam
-                ].ravel()
-            )
+            self.add(finer := np.sqrt(lam) * np.sqrt(near[near != lam]))
             lam = min([lam, *finer.tolist()], key=self._error)
         around, smooth = slice(k - 2, k + 3), not float(self.found[lam].df).is_integer()
         if smooth and 2 <= k < len(lams) - 2 and np.isfinite(errors[around]).all():
