@@ -43,7 +43,7 @@ def is_quickest(model: Model, lam: float) -> bool:
         return False
     if not model.is_ridge:
         entries, width = general_size(model)
-        return width < model.p or entries * width <= _QUICK_GENERAL
+        return entries * width <= _QUICK_GENERAL
     if model.p > model.n or model.design.entries <= 20_000:
         return True
     trace = model.loss.total_weight * np.sum(model.spreads**2 / model.ridge_weights)
