@@ -17,8 +17,21 @@ from penopt.base.face import Face
 from penopt.certify.certificate import Certificate
 from penopt.constraints import Bounds, LinearConstraint
 from penopt.linalg.leastsquares import least_squares
-from penopt.losses import Huber, Logistic, Loss, Poisson, Quantile, Squared, SquareRoot
+from penopt.losses import (
+    Cox,
+    CustomLoss,
+    Gamma,
+    Huber,
+    Logistic,
+    Loss,
+    Multinomial,
+    Poisson,
+    Quantile,
+    Squared,
+    SquareRoot,
+)
 from penopt.penalties import (
+    L21,
     MCP,
     SCAD,
     Custom,
@@ -30,6 +43,7 @@ from penopt.penalties import (
     Lasso,
     LInf,
     Lq,
+    NuclearNorm,
     Penalty,
     Ridge,
     Slope,
@@ -48,7 +62,7 @@ if TYPE_CHECKING:
     from penopt.generalized import generalized_regression
     from penopt.penalties.l0 import L0
     from penopt.results.saved import load_model
-    from penopt.selection import CrossValidation, WalkForward
+    from penopt.selection import CrossValidation, Selection, WalkForward
 
 __version__ = "0.1.0"
 
@@ -58,6 +72,7 @@ __all__ = [
     "ridge_spectrum",
     "WalkForward",
     "CrossValidation",
+    "Selection",
     "L0",
     "compress",
     "export",
@@ -65,11 +80,14 @@ __all__ = [
     "load_model",
     "Bounds",
     "Certificate",
+    "Cox",
     "Custom",
+    "CustomLoss",
     "ElasticNet",
     "Face",
     "Fit",
     "FusedLasso",
+    "Gamma",
     "GeneralizedLasso",
     "GeneralizedRidge",
     "GroupLasso",
@@ -77,6 +95,7 @@ __all__ = [
     "InfeasibleError",
     "InputError",
     "Interval",
+    "L21",
     "LInf",
     "Lasso",
     "LinearConstraint",
@@ -84,8 +103,10 @@ __all__ = [
     "Loss",
     "Lq",
     "MCP",
+    "Multinomial",
     "NotConvergedError",
     "NotProvedError",
+    "NuclearNorm",
     "Path",
     "Penalty",
     "PenoptError",
@@ -113,6 +134,7 @@ _LAZY = {
     "ridge_spectrum": "analysis.diagnostics",
     "WalkForward": "selection",
     "CrossValidation": "selection",
+    "Selection": "selection",
     "L0": "penalties.l0",
     "compress": "distributed.compression",
     "export": "fixtures",

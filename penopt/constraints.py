@@ -261,7 +261,9 @@ def linear_terms(function: Callable[[Expression], Any], p: int) -> tuple[list[Te
     """Read the linear constraints off a user's function, and list the positions of the others."""
     require_convex(lambda beta: (_zero(), listed(function(beta))), p, "constraint")
     found, others = _read(function, p, linear_only=True)
-    return [Term(own.limits, own.A) if isinstance(own, LinearConstraint) else Term(own) for own in found], others
+    return [
+        Term(own.limits, own.A) if isinstance(own, LinearConstraint) else Term(own) for own in found
+    ], others
 
 
 def compiled_constraints(constraints: tuple[Any, ...], p: int) -> tuple[Any, ...]:
@@ -317,7 +319,9 @@ def from_limits(limits: Limits) -> Bounds | LinearConstraint:
 def shifted_term(term: Term, centre: Array) -> Term:
     """Restate linear limits on b as limits on b − centre."""
     limits, image = term.atom, centre if term.matrix is None else term.matrix @ centre
-    return Term(limits._replace(lower=limits.lower - image, upper=limits.upper - image), term.matrix)
+    return Term(
+        limits._replace(lower=limits.lower - image, upper=limits.upper - image), term.matrix
+    )
 
 
 def for_responses(constraints: tuple[Any, ...], p: int, responses: int) -> tuple[Any, ...]:

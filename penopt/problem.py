@@ -12,7 +12,7 @@ from penopt.base.display import Displayed
 from penopt.base.errors import InputError
 from penopt.base.immutable import Immutable
 from penopt.base.tolerances import DEFAULT_TOLERANCE
-from penopt.base.validation import count, finite_vector, flag, positive
+from penopt.base.validation import count, flag, positive
 from penopt.certify.certificate import Certificate
 from penopt.conic import plain
 from penopt.constraints import held_at_zero, read_constraints
@@ -24,6 +24,7 @@ from penopt.model.records import Form
 from penopt.model.statement import Statement
 from penopt.penalties import Lasso, Penalty
 from penopt.penalties.base import placed
+from penopt.penalties.matrices import check_shape
 from penopt.results.fit import Fit
 from penopt.results.interval import Interval
 from penopt.results.path import Path
@@ -47,7 +48,9 @@ class Problem(Immutable, Displayed):
     X : array_like, sparse matrix or data frame of shape (n, p)
         Never modified. A dense X of over 500,000 entries is read in place, and changing it
         afterwards makes later calls raise an `InputError`.
-    y : array_like of shape (n,) or (n, 1)
+    y : array_like of shape (n,) or (n, K)
+        With K > 1 responses, ``coef`` has shape (p, K) and L is summed over them. `Multinomial`
+        and `Cox` say what they take.
     penalty : Penalty
         The lasso by default. With `L0` solutions are exact best subsets, and with `Lq` below
         q = 1 they are local.
@@ -61,6 +64,8 @@ class Problem(Immutable, Displayed):
     sample_weight : array_like of shape (n,), optional
     constraints : sequence
         Of `Bounds`, `LinearConstraint`, or functions from the CVXPY variable to constraints.
+    offset : array_like of shape (n,) or (n, K), optional
+        A known part of the predictions, such as the logarithm of an exposure.
 
     Attributes
     ----------
@@ -80,16 +85,18 @@ class Problem(Immutable, Displayed):
         standardize: bool = False,
         sample_weight: Any = None,
         constraints: Any = (),
+        offset: Any = None,
     ) -> None:
         penalty = _instance(Lasso() if penalty is None else penalty, Penalty, "Lasso()")
         self.loss = _instance(Squared() if loss is None else loss, Loss, "Squared()")
-        self.intercept = flag(intercept, "intercept")
+        self.intercept = flag(intercept, "intercept") and self.loss.response != "survival"
         self.standardize = flag(standardize, "standardize")
-        self.data = Data(X, y, sample_weight, binary=isinstance(self.loss, Logistic))
+        binary = isinstance(self.loss, Logistic)
+        self.data = Data(X, y, sample_weight, binary, self.loss.response, offset)
         self.loss.check_methods()
         self.loss.check_response(self.data.y)
         self.penalty, held = placed(penalty, self.data.schema)
-        self.penalty.check_size(self.data.p)
+        check_shape(self.penalty, self.data.p, self.data.responses)
         left_out = (held_at_zero(held, self.data.p),) if held else ()
         self.constraints = read_constraints(constraints, self.data.schema) + left_out
         parts = (self.loss, self.penalty, self.constraints, self.intercept, self.standardize)
@@ -253,7 +260,7 @@ class Problem(Immutable, Displayed):
         """
         from penopt.selection.search import cross_validate
 
-        names = ("penalty", "loss", "intercept", "standardize", "constraints")
+        names = ("penalty", "intercept", "standardize", "constraints")
         options = Options(solver, tol, time_limit)
         return cross_validate(
             self, partial(Problem, **{name: getattr(self, name) for name in names}),
@@ -297,7 +304,7 @@ class Problem(Immutable, Displayed):
     def certify(
         self,
         coef: Any,
-        intercept: float = 0.0,
+        intercept: Any = 0.0,
         *,
         lam: float | None = None,
         r: float | None = None,
@@ -310,12 +317,14 @@ class Problem(Immutable, Displayed):
         of at most √tol / 10.
         """
         form, tol = Form.read(lam, r, delta), positive(tol, "tol")
-        coef = finite_vector(coef, "coef", self.data.p, "column of X")
-        intercept = float(finite_vector(np.ravel(intercept), "intercept", 1, "problem")[0])
-        methods, kept = self._methods, self.coordinates.narrowed(coef)
-        if np.count_nonzero(kept) < np.count_nonzero(coef):  # it uses a column that is left out
-            methods, kept = _methods_for(Coordinates(self.coordinates.whole, eliminate=False)), coef
-        return methods.certify(form, kept, intercept, tol)
+        coef, intercept = self.data.read_answer(coef, intercept)
+        own = self.coordinates
+        if own.owners is not None:  # the answer comes without inner variables
+            own = own.literal
+        elif np.count_nonzero(own.narrowed(coef)) < np.count_nonzero(coef):  # a column is left out
+            own = Coordinates(own.whole, eliminate=False)
+        methods = self._methods if own is self.coordinates else _methods_for(own)
+        return methods.certify(form, own.narrowed(coef), intercept, tol)
 
     def to_cvxpy(
         self, *, lam: float | None = None, r: float | None = None, delta: float | None = None
@@ -326,7 +335,7 @@ class Problem(Immutable, Displayed):
         return plain.build(self.coordinates.whole, form)
 
     def __repr__(self) -> str:
-        return describe(*self.coordinates.whole)
+        return describe(self.coordinates)
 
 
 def _methods_for(coordinates: Coordinates) -> Methods:

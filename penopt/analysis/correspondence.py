@@ -114,6 +114,8 @@ def r_max(solver: Solver) -> float:
 
 def is_plainly_least(model: Model, solution: Solution) -> bool:
     """Tell, without touching the data, that no smaller λ shares a solution."""
+    if not model.penalty.convex and model.penalty.degree != 0:  # no other λ has been looked at
+        return True
     only = model.direct and model.penalty.plain and solution.certificate.r > 0
     return (only and not model.mapped) or solution.lam in (0, math.inf)
 

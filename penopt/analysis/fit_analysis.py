@@ -11,7 +11,6 @@ from penopt.base.errors import InputError
 from penopt.base.immutable import cached
 from penopt.model.coordinates import Coordinates
 from penopt.model.records import Solution
-from penopt.model.statement import Statement
 from penopt.results.fit import Fit
 
 
@@ -29,19 +28,19 @@ def require_rows(coordinates: Coordinates) -> None:
 
 
 class FitAnalysis:
-    """Answers for one fit, whose multiplier is ``lam``. ``unpenalized`` solves at λ = 0."""
+    """Answers for one fit. ``unpenalized`` solves at λ = 0, and ``solution`` recalls the fit's."""
 
     def __init__(
         self,
         coordinates: Coordinates,
-        unpenalized: Callable[[Statement], Fit],
-        lam: float,
+        unpenalized: Callable[[Coordinates], Fit],
+        solution: Callable[[Fit], Solution],
         fit: Fit,
     ) -> None:
         require_convex(coordinates)
         coordinates.whole.data.require_unchanged()
         self._coordinates, self._unpenalized = coordinates, unpenalized
-        self._solution = coordinates.from_data(fit.coef, fit.intercept).changed(lam=lam)
+        self._solution = solution(fit)
 
     @cached
     def sensitivity(self) -> Sensitivity:
@@ -54,23 +53,23 @@ class FitAnalysis:
                 "dependent and other coefficients fit as well. Drop the duplicates "
                 "(penopt.collinearity finds them), or add a ridge term."
             )
-        moved, origin = (
-            self._coordinates.to_data(Solution(share * self.sensitivity.velocity)).coef
-            for share in (1.0, 0.0)
+        scale = self._coordinates.scale
+        return self._coordinates.widened(
+            self.sensitivity.velocity / (1 if scale is None else scale)
         )
-        return moved - origin
 
     def leverage(self) -> Array:
         require_rows(self._coordinates)
         data = self._coordinates.whole.data
-        leverage = np.zeros(data.n)
-        leverage[slice(None) if data.weights is None else data.weights > 0] = (
-            self.sensitivity.leverage
-        )
-        return leverage
+        rows = slice(None) if data.weights is None else data.weights > 0
+        leverage = np.zeros((data.n, data.responses))
+        leverage[rows] = self.sensitivity.leverage.reshape(data.responses, -1).T
+        return leverage.reshape(data.y.shape)
 
     def refit(self) -> Fit:
-        whole = self._coordinates.whole
-        face = FitFace(self._coordinates.model, self._solution.coef, self._solution.lam)
-        constraints = (*whole.constraints, *face.constraints(self._coordinates))
-        return self._unpenalized(whole._replace(constraints=constraints))
+        own, whole = self._coordinates, self._coordinates.whole
+        face = FitFace(own.model, self._solution.coef, self._solution.lam)
+        if own.owners is not None or whole.data.responses > 1:  # users cannot state such a face
+            return self._unpenalized(own.within(face.terms()))
+        constraints = (*whole.constraints, *face.constraints(own))
+        return self._unpenalized(Coordinates(whole._replace(constraints=constraints)))

@@ -15,6 +15,7 @@ from penopt.model.coordinates import Coordinates
 from penopt.model.model import Model
 from penopt.model.pieces import Piece, pooled
 from penopt.model.records import Solution
+from penopt.penalties.base import Term
 
 _AT_KINK = 1e-12  # of the largest term of a prediction; a row this near its kink is taken as on it
 _LONG_STEP = 2.0**100  # so that 1/j − 1 keeps all the digits of a curvature
@@ -104,6 +105,14 @@ class FitFace:
         rest.eliminate_zeros()
         return index, groups, rest[np.diff(rest.indptr) > 0] if rest.nnz else None
 
+    def terms(self) -> list[Term]:
+        """Return the face as constraints on the model's coefficients."""
+        found = [
+            Term(Bounds(own, own), rows) for rows, own in zip(self.rows, self.sides, strict=True)
+        ]
+        ends = (np.where(self.held, self.levels, far) for far in (-np.inf, np.inf))
+        return [*found, Term(Bounds(*ends))]
+
     def constraints(self, coordinates: Coordinates) -> list[Any]:
         """Return the face as constraints in the data's units."""
         from scipy import sparse
@@ -116,6 +125,8 @@ class FitFace:
         if coordinates.scale is not None:
             places = times(places, coordinates.scale[:, None])
         for rows, sides in zip(self.rows, self.sides, strict=True):
+            if (prior := self.model.origin.prior) is not None:
+                sides = sides + rows @ (places @ prior)
             found.append(LinearConstraint(rows @ places, sides, sides))
         return found if held.any() else found[1:]
 

@@ -28,7 +28,7 @@ class _Piece(NamedTuple):
 def has_knots(model: Model) -> bool:
     weights = model.penalty.l1_l2()
     lasso = weights is not None and not np.any(weights[1])
-    return lasso and model.loss.quadratic and not model.constraints
+    return lasso and model.loss.quadratic and not model.constraints and model.design.responses == 1
 
 
 def lasso_knots(solver: Solver) -> list[float]:
@@ -40,7 +40,7 @@ def lasso_knots(solver: Solver) -> list[float]:
     model, weights = solver.model, solver.model.penalty.l1_l2()
     if weights is None or not has_knots(model):
         raise InputError(
-            "Only the lasso with the squared loss and no constraints has knots. Use path()."
+            "Only the lasso with the squared loss, one response and no constraints has knots. Use path()."
         )
     l1 = weights[0] + np.zeros(model.p)
     knots = [solver.solve(Form("lam", math.inf)).lam]

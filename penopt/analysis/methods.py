@@ -13,7 +13,7 @@ from penopt.analysis.fit_analysis import FitAnalysis
 from penopt.analysis.judging import judge
 from penopt.analysis.knots import lasso_knots
 from penopt.analysis.uniqueness import is_unique
-from penopt.base.arrays import Array
+from penopt.base.arrays import Array, Values
 from penopt.base.errors import NotConvergedError
 from penopt.base.run import OutOfTime, Run
 from penopt.base.tolerances import DEFAULT_TOLERANCE
@@ -22,7 +22,6 @@ from penopt.certify.judge import certify
 from penopt.model.coordinates import Coordinates
 from penopt.model.data import Data
 from penopt.model.records import Form, Solution
-from penopt.model.statement import Statement
 from penopt.results.assembly import assemble
 from penopt.results.fit import Fit
 from penopt.results.interval import Interval
@@ -90,7 +89,7 @@ class Methods:
                 engine, self.coordinates, forms, options.solver, options.tol, prove
             )
 
-    def certify(self, form: Form, coef: Array, intercept: float, tol: float) -> Certificate:
+    def certify(self, form: Form, coef: Array, intercept: Values, tol: float) -> Certificate:
         with self._solver() as engine:
             return judge(engine, form, coef, intercept, tol)
 
@@ -99,13 +98,19 @@ class Methods:
         whole = self.coordinates.whole
         return lambda fit, digits: proofs.prove(whole, form, fit.coef, fit.intercept, lam, digits)
 
-    def analyst(self, lam: float, options: Options) -> Callable[[Fit], FitAnalysis]:
+    def analyst(self, form: Form, lam: float, options: Options) -> Callable[[Fit], FitAnalysis]:
         """Return what `Fit.df` and its like call, for a fit with this multiplier."""
 
-        def unpenalized(statement: Statement) -> Fit:
-            return Methods(self.data, Coordinates(statement)).solve(Form("lam", 0.0), options)
+        def solution(fit: Fit) -> Solution:
+            if self.coordinates.owners is None:
+                return self.coordinates.from_data(fit.coef, fit.intercept).changed(lam=lam)
+            with self._solver(options) as engine:  # a fit keeps no inner variables
+                return engine.solve(form)
 
-        return partial(FitAnalysis, self.coordinates, unpenalized, lam)
+        def unpenalized(coordinates: Coordinates) -> Fit:
+            return Methods(self.data, coordinates).solve(Form("lam", 0.0), options)
+
+        return partial(FitAnalysis, self.coordinates, unpenalized, solution)
 
     @contextmanager
     def _solver(self, options: Options | None = None, form: Form | None = None) -> Iterator[Solver]:
@@ -121,7 +126,7 @@ class Methods:
             ) from None
         except NotConvergedError as error:
             best, error.fit = error.fit, None if isinstance(error.fit, Solution) else error.fit
-            if isinstance(best, Solution) and len(best.coef) == self.data.p:
+            if isinstance(best, Solution) and len(best.coef) == self.model.p:
                 form = form or Form("lam", best.lam)
                 with np.errstate(all="ignore"):
                     best = replace(best, point=None)
@@ -136,22 +141,22 @@ class Methods:
 
         def unique() -> bool | None:
             with self._solver(Options(tol=tol)) as engine:
-                return is_unique(engine, form, solution)
+                return is_unique(engine, form, solution, self.coordinates.sums)
 
         if solution.certificate:
             plain = correspondence.is_plainly_least(self.model, solution)
             lam = solution.lam if plain else least_lam
-            analyst = self.analyst(solution.lam, Options(tol=tol))
+            analyst = self.analyst(form, solution.lam, Options(tol=tol))
             return self._result(form, solution, lam=lam, unique=unique, analyst=analyst)
         return self._result(form, solution, lam=solution.lam, unique=None, analyst=None)
 
     def _result(self, form: Form, solution: Solution, **facts: Any) -> Fit:
         proof, prover = solution.certificate, self.prover(form, solution.lam)
-        facts.setdefault("analyst", self.analyst(solution.lam, Options()))
+        facts.setdefault("analyst", self.analyst(form, solution.lam, Options()))
         return Fit(
             *self.coordinates.to_data(solution),
             r=proof.r, loss=proof.loss, gap=proof.gap, kkt=proof.kkt,
             objective=proof.objective, lower_bound=proof.lower_bound, guarantee=proof.guarantee,
             form=form.kind, strength=form.value, solver=solution.route,
-            schema=self.data.schema, family=self.model.loss, prover=prover, **facts,
+            schema=self.data.schema, family=self.coordinates.whole.loss, prover=prover, **facts,
         )  # fmt: skip

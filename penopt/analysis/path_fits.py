@@ -19,8 +19,8 @@ class Inquiry:
     def __init__(self, methods: Methods, options: Options) -> None:
         self._methods, self._options, self.prover = methods, options, methods.prover
 
-    def analyst(self, lam: float) -> Callable[[Fit], Any]:
-        return self._methods.analyst(lam, self._options)
+    def analyst(self, form: Form, lam: float) -> Callable[[Fit], Any]:
+        return self._methods.analyst(form, lam, self._options)
 
     def is_least(self, lam: float, proof: Certificate) -> bool:
         """Tell, without a solve, that no smaller λ shares a solution."""

@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from penopt.analysis.fit_face import FitFace
-from penopt.base.arrays import Array, Matrix, dense
+from penopt.base.arrays import TINY, Array, Matrix, dense
+from penopt.base.coupling import hessian_root
 from penopt.base.errors import InputError
 from penopt.base.immutable import cached
 from penopt.base.tolerances import TIE
@@ -49,11 +50,13 @@ class Sensitivity:
 
     @cached
     def eta(self) -> Array:
-        return self.model.design.predict(self.solution.coef) + self.solution.intercept
+        return self.model.design.predict(self.solution.coef) + self.model.design.constants(
+            self.solution.intercept
+        )
 
     @cached
     def weights(self) -> Array:
-        """W, the Hessian of the loss in the predictions."""
+        """The Hessian W of the loss in the predictions, apart from any coupling."""
         model = self.model
         return model.loss.curvature(model.y, self.eta, model.weights) + np.zeros(model.n)
 
@@ -61,10 +64,11 @@ class Sensitivity:
     def df(self) -> float:
         """The trace of the hat matrix, less the intercept's 1. Without curvature it is a rank."""
         if self.face.roots:
-            return max(float(self.leverage.sum()) - self.model.intercept, 0.0)
+            images = self._rooted(self.system[0]) @ self._inverse
+            return max(float(np.vecdot(images, images).sum()) - self.model.levels, 0.0)
         if (rank := self._structural_rank()) is None:
             rank = self._inverse.shape[1]
-        return float(max(rank - self.model.intercept, 0))
+        return float(max(rank - self.model.levels, 0))
 
     @cached
     def variances(self) -> Array:
@@ -74,6 +78,11 @@ class Sensitivity:
 
     @property
     def leverage(self) -> Array:
+        if self.model.loss.coupled:
+            raise InputError(
+                "Leverages need a loss that is a sum over single predictions, which the Cox and "
+                "multinomial losses are not. Use cross_validate(), or the criterion 'aic'."
+            )
         return self.weights * self.variances
 
     @property
@@ -119,13 +128,22 @@ class Sensitivity:
                 basis = space if basis is None else basis @ space
         squares = squares if basis is None else squares @ (basis * basis)
         columns = with_intercept(model, columns)
-        stack = np.sqrt(self.weights)[:, None] * columns
-        squares = np.append(squares, [1.0] * model.intercept) * (self.weights.sum() or 1.0)
+        stack = self._rooted(columns)
+        squares = np.append(squares, [1.0] * model.levels) * (self.weights.sum() or 1.0)
         if roots is not None:
             require_room(math.prod(roots.shape))
-            roots = np.pad(dense(roots), ((0, 0), (0, int(model.intercept))))
+            roots = np.pad(dense(roots), ((0, 0), (0, model.levels)))
             stack, squares = np.vstack([stack, roots]), squares + np.sum(roots**2, axis=0)
         return columns, stack, np.sqrt(squares), basis
+
+    def _rooted(self, columns: Array) -> Array:
+        """Return a matrix whose Gram matrix is CᵀWC."""
+        model = self.model
+        if not (model.loss.coupled and columns.size):
+            return np.sqrt(self.weights)[:, None] * columns
+        coupling = model.loss.coupling(model.y, self.eta, model.weights)
+        assert coupling is not None
+        return hessian_root(self.weights + TINY, coupling, columns) @ columns
 
     @cached
     def _inverse(self) -> Array:
@@ -139,7 +157,9 @@ class Sensitivity:
         start in another column.
         """
         model, equations = self.model, self._equations
-        if not (model.design.is_sparse and self.index.size and self.weights.all()):
+        if model.loss.coupled or not (
+            model.design.is_sparse and self.index.size and self.weights.all()
+        ):
             return None
         matrix = model.design.take(self.index).explicit()[0]
         matrix = matrix if self._groups is None else matrix @ self._groups

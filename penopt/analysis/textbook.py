@@ -56,9 +56,10 @@ def fista(
     lam, iterations = number(lam, "lam"), count(iterations, "iterations")
     problem.data.require_unchanged()
     model = problem.model
-    if not (model.penalty.convex and model.direct and model.loss.quadratic):
+    single = model.design.responses == 1
+    if not (single and model.penalty.convex and model.direct and model.loss.quadratic):
         raise InputError(
-            "Textbook FISTA needs the squared loss, no constraints and a convex penalty with a "
+            "Textbook FISTA needs one response, the squared loss, no constraints and a convex penalty with a "
             "prox. Use problem.solve(solver='fista') for other problems."
         )
     lipschitz = _largest_curvature(model) if step is None else 1 / positive(step, "step")

@@ -3,10 +3,11 @@
 import contextlib
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from penopt.base.arrays import Array, dense
+from penopt.base.arrays import Array, Matrix, dense
 from penopt.base.box import Box
 from penopt.base.errors import NotConvergedError, UnboundedError
 from penopt.base.run import Run
@@ -29,8 +30,14 @@ _LARGEST_PROGRAM = 1e9  # rows·columns²
 _QUESTION = "Uniqueness"
 
 
-def is_unique(solver: Solver, form: Form, solution: Solution) -> bool | None:
-    """Look for a direction that stays within the set of solutions; None if that is undecided."""
+def is_unique(
+    solver: Solver, form: Form, solution: Solution, sums: Matrix | None = None
+) -> bool | None:
+    """Look for a direction that stays within the set of solutions; None if that is undecided.
+
+    With inner variables, only a direction counts that moves their ``sums``.
+    """
+    decided = partial(_decided, solver, solution, sums)
     model = solver.model
     assert solution.measured is not None
     point, lam = solution.measured, solution.lam
@@ -38,8 +45,8 @@ def is_unique(solver: Solver, form: Form, solution: Solution) -> bool | None:
         form.kind == "delta"
         and point.loss < form.value - 1e3 * TIE * point.excess - 4 * point.loss_rounding
     ):
-        free = not model.constraints and model.penalty.vanishes_at_zero
-        return not model.null_space.size if free else _decided(solver, solution, ["penalty"])
+        free = sums is None and not model.constraints and model.penalty.vanishes_at_zero
+        return not model.null_space.size if free else decided(["penalty"])
     if is_plainly_unique(model, form, solution):
         return True
     slack = form.kind == "lam" or (form.kind == "r" and form.value > point.penalty * (1 + TIE))
@@ -47,19 +54,19 @@ def is_unique(solver: Solver, form: Form, solution: Solution) -> bool | None:
         lam == 0
         and slack
         and not model.constraints
-        and model.p > model.n
+        and (model.p if sums is None else sums.shape[0]) > model.n
         and model.penalty.built_in
     ):
         return False
     if lam == 0:
-        return _decided(solver, solution, ["loss"] if slack else ["loss", "penalty"])
+        return decided(["loss"] if slack else ["loss", "penalty"])
     if not lam < math.inf or form == Form("lam", math.inf):
-        return _decided(solver, solution, ["penalty", "loss"])
+        return decided(["penalty", "loss"])
     with contextlib.suppress(UnboundedError, NotConvergedError):
         least = ends.least_penalty(solver)
         if form.kind != "lam" and point.penalty <= least.value + least.rounding:
-            return _decided(solver, solution, ["penalty", "loss"])
-    return _decided(solver, solution, ["both"], fixed_penalty=form.kind != "lam")
+            return decided(["penalty", "loss"])
+    return decided(["both"], fixed_penalty=form.kind != "lam")
 
 
 def is_plainly_unique(model: Model, form: Form, solution: Solution) -> bool:
@@ -134,13 +141,18 @@ def _has_private_rows(matrix: Array) -> bool:
 
 
 def _decided(
-    solver: Solver, solution: Solution, objectives: list[str], fixed_penalty: bool = False
+    solver: Solver,
+    solution: Solution,
+    sums: Matrix | None,
+    objectives: list[str],
+    fixed_penalty: bool = False,
 ) -> bool | None:
     """Find the face on which the objectives are least, one after another, and look along it."""
     model, run = solver.model, solver.run
     if objectives == ["both"] and (index := _restriction(model, solution)) is not None:
         model = model.restricted(model.design.take(index), index)
         solution = Solution(solution.coef[index], solution.intercept, solution.lam)
+        sums = None if sums is None else sums[:, index]
     if (model.n + model.p) * model.p**2 > _LARGEST_PROGRAM:
         return None
     lowered = Lowered.of(model)
@@ -165,7 +177,9 @@ def _decided(
         x, errors = programs.lifted(model, solution, run)
     except NotConvergedError:
         return None
-    watched = model.p if objectives == ["penalty"] else lowered.outer
+    watched = np.eye(model.p if objectives == ["penalty"] else lowered.outer, len(face.units))
+    if sums is not None:
+        watched = np.vstack([unit_rows(sums @ watched[: model.p] * face.units), watched[model.p :]])
     return not _can_move(face, x, errors, level, watched, run)
 
 
@@ -176,9 +190,9 @@ def _restriction(model: Model, solution: Solution) -> Array | None:
 
 
 def _can_move(
-    face: Program, x: Twofold, errors: Array, level: Array | None, watched: int, run: Run
+    face: Program, x: Twofold, errors: Array, level: Array | None, watched: Array, run: Run
 ) -> bool:
-    """Tell whether some direction from x stays on a face, and moves one of the first entries."""
+    """Tell whether some direction from x stays on a face, and moves one of the watched forms."""
     assert not any(isinstance(block.function, Smooth) for block in face.blocks)
     blocks = tangent(face, x, errors).constraints
     basis = free_directions(face, blocks)
@@ -189,11 +203,11 @@ def _can_move(
     sizes = np.abs(rows * face.units) @ np.abs(basis)
     rows = (rows * face.units) @ basis
     rows = unit_rows(rows * (np.abs(rows) > 1e-9 * sizes.max(axis=1, initial=0.0)[:, None]))
-    if not np.any(np.abs(basis[:watched]) > 1e-9):
+    if not np.any(np.abs(watched @ basis) > 1e-9):
         return False
     from scipy.optimize import LinearConstraint, milp
 
-    probe = np.cos(np.arange(1, watched + 1) ** 2.0) @ basis[:watched]
+    probe = np.cos(np.arange(1, len(watched) + 1) ** 2.0) @ watched @ basis
     rule = [LinearConstraint(rows, -np.inf, 0.0)] if len(rows) else []
     gains = (milp(sign * probe, constraints=rule, bounds=(-1, 1)).fun for sign in (1, -1))
     return any(gain < -1e-5 * np.abs(probe).max() for gain in gains)

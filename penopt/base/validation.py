@@ -171,7 +171,9 @@ def finite_columns(values: Any, name: str, rows: int) -> Array:
     if matrix.ndim != 2 or matrix.shape[1] < 2:
         return finite_vector(matrix, name, rows)
     if len(matrix) != rows:
-        raise InputError(f"{name} has shape {matrix.shape} but needs {rows} rows, one per row of X.")
+        raise InputError(
+            f"{name} has shape {matrix.shape} but needs {rows} rows, one per row of X."
+        )
     require_finite(matrix, name, feature_names(values))
     return read_only(matrix.copy(order="F"))
 

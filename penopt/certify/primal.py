@@ -10,8 +10,8 @@ from penopt.base.run import Run
 from penopt.base.tolerances import FEW_ROUNDINGS, PREDICTION_SHARE, sum_rounding
 from penopt.constraints import Bounds
 from penopt.linalg.twofold import Twofold, product
-from penopt.model.model import Model
 from penopt.model.columns import Columns, columns_of
+from penopt.model.model import Model
 from penopt.model.proximal import prox_of
 from penopt.model.records import Measured, Solution
 from penopt.model.rounding import penalty_rounding
@@ -92,7 +92,9 @@ class Exact:
     def kkt_unit(self) -> float:
         """Count the columns' means too: the stored intercept is rounded at their size."""
         means = np.abs(self.model.design.means + np.zeros(self.model.p))
-        level = largest(self.stored.intercept) + self.model.design.term_sizes(self.solution.coef, means)
+        level = largest(self.stored.intercept) + self.model.design.term_sizes(
+            self.solution.coef, means
+        )
         return float(self.sizes._replace(predictions=self.sizes.predictions + level).kkt_unit)
 
     def measured(self, run: Run) -> Measured:
@@ -102,7 +104,8 @@ class Exact:
         if not loss.of_residuals:  # the predictions themselves have been rounded
             level = math.sqrt(weighted_squares(self.rows, model.design.shares)) + model.offset_size
             rounding += FEW_ROUNDINGS * (
-                self.sizes.gradient * level + model.scales.loss * (loss.coupled or not loss.built_in)
+                self.sizes.gradient * level
+                + model.scales.loss * (loss.coupled or not loss.built_in)
             )
         # One rounding of each stored number, in the predictions and so in the loss.
         terms = model.design.term_sizes(coef, model.spreads) + model.offset_size

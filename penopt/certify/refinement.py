@@ -164,8 +164,12 @@ def _loss_term(exact: Exact) -> _Term:
     theta = nearest_subgradient(exact, exact.solution.theta)
     weights = model.scales.stiffness * model.design.shares + np.zeros(model.n)
     if (pieces := loss.pieces(model.weights)) is not None:
-        _, left, right, below, above = pieces.jet(pieces.prox(exact.rows + theta / weights, 1 / weights))
-        room = np.minimum(right - theta, theta - left) / np.where(left < right, right - left, np.inf)
+        _, left, right, below, above = pieces.jet(
+            pieces.prox(exact.rows + theta / weights, 1 / weights)
+        )
+        room = np.minimum(right - theta, theta - left) / np.where(
+            left < right, right - left, np.inf
+        )
         low, high = pieces.slope_limits  # no scaling mends a multiplier that passes a limit of 0
         free = (theta != 0) | ((low < 0) & (high > 0))
         weights = np.maximum(weights * (room + _GIVE), np.minimum(below, above)) * free

@@ -134,7 +134,9 @@ class _Free(NamedTuple):
 def _free_directions(model: Model) -> _Free:
     null, root = model.null_space, np.sqrt(model.design.shares) + np.zeros(model.n)
     terms = model.magnitudes @ np.abs(null)
-    images = np.c_[model.design.predict(null.T).T / terms, model.design.indicators()[:, : model.levels]]
+    images = np.c_[
+        model.design.predict(null.T).T / terms, model.design.indicators()[:, : model.levels]
+    ]
     left, singular, _ = np.linalg.svd(root[:, None] * images, full_matrices=False)
     kept = singular > 16 * EPS * math.sqrt(len(singular))  # stricter than the rank rule
     basis = left[:, kept] / root[:, None]
@@ -153,7 +155,9 @@ def _move_off_free_directions(
     if model.null_space.shape[1] or model.loss.coupled:
         basis, amplification, largest_row = model.derived(_free_directions)
         along = np.linalg.norm(theta @ basis, axis=-1) + 2 * amplification * error
-        images = basis.T * curvature if model.loss.quadratic else model.hessian_times(point.eta, basis.T)
+        images = (
+            basis.T * curvature if model.loss.quadratic else model.hessian_times(point.eta, basis.T)
+        )
         least = np.linalg.eigvalsh(images @ basis).min(initial=steepest)
     else:  # the basis is each response's indicator, times √K
         largest_row, slopes = design.responses**0.5, np.atleast_1d(design.totals(theta))

@@ -25,7 +25,11 @@ class Responses(Design):
     ) -> None:
         self._base, self.responses, self.contrasts, self.places = base, responses, contrasts, places
         self.n, self.p = responses * base.n, responses * base.p if places is None else len(places)
-        self.levels, self.gathered, self.entries = responses - contrasts, base.gathered, base.entries
+        self.levels, self.gathered, self.entries = (
+            responses - contrasts,
+            base.gathered,
+            base.entries,
+        )
         self.shares = self._per_row(base.shares) / responses
         self.columns = np.arange(base.p)  # of the whole design
 
@@ -50,7 +54,9 @@ class Responses(Design):
         if self.base.p > min(2 * self.base.n, 0.5 * self.entries**0.5 + 200):
             return super().normal(weights, coef)
         total = np.sum(weights) / np.sum(self.shares) / self.responses
-        return total * self.flat(self._balanced(self._contrasted(self.table(coef)) @ self.shared_gram))
+        return total * self.flat(
+            self._balanced(self._contrasted(self.table(coef)) @ self.shared_gram)
+        )
 
     @cached
     def shared_gram(self) -> Array:
@@ -149,7 +155,6 @@ class Responses(Design):
         return Design(self.predict(dense(basis).T).T, self.shares)
 
     def explicit(self) -> tuple[Matrix, Array]:
-        from scipy import sparse
 
         require_small(self.p * self.base.n * (1 + self.contrasts))
         matrix = self.blocks(self._rows.T)

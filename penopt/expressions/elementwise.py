@@ -33,7 +33,9 @@ class Elementwise(NamedTuple):
 
     def take(self, rows: Array) -> "Elementwise":
         symbols = None if self.symbols is None else self.symbols[rows]
-        return Elementwise(symbols, self.pieces.take(rows), tuple(c.take(rows) for c in self.curves))
+        return Elementwise(
+            symbols, self.pieces.take(rows), tuple(c.take(rows) for c in self.curves)
+        )
 
     def scaled(self, factors: Values) -> "Elementwise":
         curves = tuple(curve.scaled(factors) for curve in self.curves)
@@ -134,7 +136,9 @@ def _power(inner: Elementwise, q: float) -> Elementwise:
     raise Unrecognized(f"the power {q:g}")
 
 
-def _entropy(node: Expression, first: Elementwise, second: Elementwise | None = None) -> Elementwise:
+def _entropy(
+    node: Expression, first: Elementwise, second: Elementwise | None = None
+) -> Elementwise:
     """With φ(t) = t·log t − t + 1, x·log(x/c) is c·φ(x/c) + x − c."""
     import cvxpy as cp
 

@@ -64,7 +64,9 @@ def sign_limits(variable: Any, symbols: Symbols) -> Limits | None:
     zeros, matrix = np.zeros(variable.size), symbols.matrix(symbols.affine(variable))
     if not declared:
         return None
-    return Limits(matrix, *((zeros, zeros + np.inf) if "nonneg" in declared else (zeros - np.inf, zeros)))
+    return Limits(
+        matrix, *((zeros, zeros + np.inf) if "nonneg" in declared else (zeros - np.inf, zeros))
+    )
 
 
 def _of_rows(rows: elementwise.Elementwise, symbols: Symbols) -> Limits:
@@ -75,8 +77,10 @@ def _of_rows(rows: elementwise.Elementwise, symbols: Symbols) -> Limits:
     roots = pieces.crossings(0.0)
     lower = np.where(falls < 0, np.fmin.reduce(roots), -np.inf)
     upper = np.where(rises > 0, np.fmax.reduce(roots), np.inf)
-    if np.isnan([lower, upper]).any() or np.any((falls == 0) | (rises == 0)) and (
-        pieces.values.min(axis=0).max() > 0
+    if (
+        np.isnan([lower, upper]).any()
+        or np.any((falls == 0) | (rises == 0))
+        and (pieces.values.min(axis=0).max() > 0)
     ):
         raise Unrecognized("a bound that nothing meets")
     return Limits(symbols.matrix(Affine.of(rows.symbols)), lower, upper)
@@ -116,5 +120,7 @@ def _check(limits: Limits, rule: Any, symbols: Symbols) -> None:
     for scale in unit * np.array([0.1, 1.0, 30.0]):
         outside = (scale * image < limits.lower) | (scale * image > limits.upper)
         broken = stated(scale * x) > 0
-        if np.any(outside != broken if outside.size == broken.size else outside.any() != broken.any()):
+        if np.any(
+            outside != broken if outside.size == broken.size else outside.any() != broken.any()
+        ):
             raise Unrecognized("a compiled constraint that is not the one stated")

@@ -32,7 +32,6 @@ class Norms(NamedTuple):
     "l2"         its first weight times its length
     "sorted"     Σ weightⱼ·(the j-th largest size among its entries)
     "signed"     Σ weightⱼ·(its j-th largest entry)
-    "ratio"      its first weight times entry₁²/entry₂
     "nuclear"    its first weight times the nuclear norm, row by row
     ============ ===================================================
     """
@@ -95,8 +94,8 @@ class Summands:
         elif isinstance(node, cp.Pnorm) and node.p == 2:
             entries, labels = self._sizes(arg, either=True)[1], owners(node)
             self._add_norms("l2", entries, labels, weights[labels])
-        elif isinstance(node, cp.quad_over_lin):
-            self._add_ratio(node, weights)
+        elif isinstance(node, cp.quad_over_lin) and node.args[1].is_constant():
+            self._add_squares(arg, weights[owners(node)] / constant_of(node.args[1]).item())
         elif isinstance(node, cp.Power) and node.p_used == 2:
             self._add_squares(arg, weights)
         elif isinstance(node, cp.QuadForm):
@@ -153,15 +152,6 @@ class Summands:
         labels = np.tile(np.arange(node.size), len(parts))
         ranked = np.pad(weights, (0, len(labels) - node.size))
         self._add_norms(min(kinds), Affine.joined(parts), labels, ranked)
-
-    def _add_ratio(self, node: Expression, weights: Array) -> None:
-        top, bottom = node.args
-        if bottom.is_constant():
-            return self._add_squares(top, weights[owners(node)] / constant_of(bottom).item())
-        if top.size > 1:
-            raise Unrecognized("quad_over_lin of a vector over a variable")
-        pair = Affine.joined([self._sizes(top, either=True)[1], self._entries(bottom)])
-        self.norms.append(Norms("ratio", pair, np.array([2]), weights.repeat(2)))
 
     def _add_squares(self, arg: Expression, weights: Array) -> None:
         try:

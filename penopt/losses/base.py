@@ -39,6 +39,7 @@ class Loss(Immutable):
     of_residuals = False  # depends on y − η alone, and scales with it
     robust = False  # a row's influence is bounded, however large its error
     quadratic = False
+    has_dispersion = False  # as a likelihood, it has a scale that is neither 1 nor estimated
     coupled = False  # its Hessian is the curvature less a `coupling`
     response = "numbers"  # how `Data` reads y
     references: Array | None = None  # if given, L sees only each row's difference from these

@@ -63,7 +63,9 @@ class Cox(Loss):
             )
         require_length(self.strata, "strata", len(y), "row of X")
         faults = {
-            "status, the last column of y, must be 0 (censored) or 1 (event)": y[:, -1] * (1 - y[:, -1]) != 0,
+            "status, the last column of y, must be 0 (censored) or 1 (event)": y[:, -1]
+            * (1 - y[:, -1])
+            != 0,
             "times must not be negative": y[:, :-1].min(axis=1) < 0,
             "each start must come before its stop": (y[:, 0] >= y[:, 1]) & (y.shape[1] == 3),
         }
@@ -156,7 +158,9 @@ class _PartialLikelihood(Loss):
         """The adjoint of `by_term`."""
         sets, whole, own = self.sets, values, values
         if len(self.times) > sets.count:
-            whole, own = (np.add.reduceat(v, self._starts, -1) for v in (values, self.kept * values))
+            whole, own = (
+                np.add.reduceat(v, self._starts, -1) for v in (values, self.kept * values)
+            )
         totals = sets.survived(whole)
         totals[..., sets.events] += own.take(sets.own, axis=-1)
         return totals
@@ -177,7 +181,9 @@ class _PartialLikelihood(Loss):
 
     def escape_directions(self, y: Array) -> Array:
         sets = self.sets
-        return np.ones(sets.nodes.nnz + np.diff(sets.ancestors.indptr)[sets.own].sum() + 2 * len(sets.own))
+        return np.ones(
+            sets.nodes.nnz + np.diff(sets.ancestors.indptr)[sets.own].sum() + 2 * len(sets.own)
+        )
 
     def escape_map(self, y: Array) -> Any:
         """With a level for each node: it is above its rows, and below the events under it."""
@@ -195,7 +201,9 @@ class _PartialLikelihood(Loss):
         from scipy import sparse
 
         sets = self.sets
-        deaths = sparse.csr_array((np.ones(len(sets.own)), (sets.own, sets.events)), shape=(sets.count, sets.size))
+        deaths = sparse.csr_array(
+            (np.ones(len(sets.own)), (sets.own, sets.events)), shape=(sets.count, sets.size)
+        )
         own = sparse.csr_array((kept, (np.arange(len(kept)), self.times)))
         return (
             sparse.vstack([sets.nodes, deaths], format="csr"),

@@ -65,19 +65,22 @@ class CustomLoss(Loss):
 class _Curves(Loss):
     """A smooth function of each row, bound to its responses; the methods ignore their y."""
 
-    built_in = False
+    built_in, has_dispersion = False, True
 
     def __init__(self, stated: Loss, pieces: Piecewise, curves: Any, offset: Array) -> None:
         self._stated, self._pieces, self._curves, self._offset = stated, pieces, curves, offset
         self.smooth = not np.any(pieces.left < pieces.right)
         bent = pieces.curvature.all(axis=0)
-        self.strictly_convex = self.smooth and bool(np.all(bent | self._total("curvature") > 0))
+        self.strictly_convex = self.smooth and bool(np.all(bent | (self._total("curvature") > 0)))
         self.robust = not (self.strictly_convex and curves)
         if curves and not self.smooth:
             raise InputError(
                 "The loss has both a kink and a part that is not quadratic, and penopt solves "
                 "one or the other. Smooth the kink with cvxpy.huber."
             )
+
+    def __repr__(self) -> str:
+        return repr(self._stated)
 
     def with_offset(self, offset: Array) -> Loss:
         curves = [own._replace(shift=own.shift + own.rate * offset) for own in self._curves]
@@ -103,7 +106,9 @@ class _Curves(Loss):
         def slope(level: Array) -> Array:
             return (w * self._slopes(level + 0 * y)).sum(keepdims=True)
 
-        level = _crossing(slope, np.median(self._lowest, keepdims=True), np.ptp(self._lowest)).item()
+        level = _crossing(
+            slope, np.median(self._lowest, keepdims=True), np.ptp(self._lowest)
+        ).item()
         return level if abs(level) < _FARTHEST / 4 else 0.0
 
     def least_value(self, y: Array, w: Values) -> float:
@@ -112,7 +117,13 @@ class _Curves(Loss):
     def nearly_exact(self, y: Array, w: Values) -> float:
         ends = self._lowest * (1 + NEARLY_EXACT * np.array([[-1.0], [1.0]]))
         floor = NEARLY_EXACT * (self._escapes != 0)
-        return float((w * (np.maximum(*map(self._rows, ends)) - self._rows(self._lowest) + floor)).sum()) if not self._escapes.any() else float((w * floor).sum())
+        return (
+            float(
+                (w * (np.maximum(*map(self._rows, ends)) - self._rows(self._lowest) + floor)).sum()
+            )
+            if not self._escapes.any()
+            else float((w * floor).sum())
+        )
 
     def escape_directions(self, y: Array) -> Array | None:
         return self._escapes if self._escapes.any() else None
@@ -133,7 +144,11 @@ class _Curves(Loss):
         ends = np.array(self._pieces.slope_limits)
         for shape, weight, rate, _ in self._curves:
             with np.errstate(invalid="ignore"):
-                ends += np.nan_to_num(np.sort(np.multiply.outer(shape.slopes, weight * rate), 0), posinf=np.inf, neginf=-np.inf)
+                ends += np.nan_to_num(
+                    np.sort(np.multiply.outer(shape.slopes, weight * rate), 0),
+                    posinf=np.inf,
+                    neginf=-np.inf,
+                )
         if np.any((ends[0] > 0) | (ends[1] < 0)):
             row = ((ends[0] > 0) | (ends[1] < 0)).argmax()
             raise InputError(f"The loss must be bounded below, but it falls for ever at row {row}.")
@@ -167,7 +182,9 @@ class _Pieces(_Curves):
         if np.any((theta < low) | (theta > high)):
             return np.inf
         touching = self._pieces.tangent_point(theta / w)
-        return float(np.abs(w * (self._rows(eta) - self._rows(touching)) - theta * (eta - touching)).sum())
+        return float(
+            np.abs(w * (self._rows(eta) - self._rows(touching)) - theta * (eta - touching)).sum()
+        )
 
     def kinks(self, y: Array, eta: Array, slack: float) -> int:
         low, high = self._pieces.between_kinks(eta)
@@ -206,13 +223,17 @@ def _compiled(expr: Any, y: Array) -> tuple[Piecewise, tuple[Curved, ...]]:
     eta, rows = built
     try:
         with cvx.quietly(), np.errstate(all="ignore"):
-            if [each.id for each in rows.variables()] != [eta.id] or rows.domain:
+            if [each.id for each in rows.variables()] != [eta.id] or any(
+                e.variables() for e in rows.domain
+            ):
                 raise Unrecognized("other variables, or a function that is not defined everywhere")
             symbols, pieces, curves = elementwise.read(rows, Symbols([eta]))
             if not np.array_equal(symbols, np.arange(len(y))):  # type: ignore[arg-type]
                 raise Unrecognized("a row that depends on another row's prediction")
             for scale in sample_scales([pieces]):
-                z = min(scale, 30.0 if curves else np.inf) * np.random.default_rng(0).normal(size=len(y))
+                z = min(scale, 30.0 if curves else np.inf) * np.random.default_rng(0).normal(
+                    size=len(y)
+                )
                 with assigned([eta], z):
                     stated = rows.value
                 native = pieces.value(z) + sum(curve.value(z) for curve in curves)

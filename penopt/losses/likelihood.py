@@ -125,7 +125,7 @@ class Poisson(Loss):
 class Gamma(Loss):
     """The gamma loss with a log link, ℓ = y·exp(−η) + η, for y > 0."""
 
-    strictly_convex = True
+    strictly_convex = has_dispersion = True
 
     def value(self, y: Array, eta: Array, w: Values) -> Values:
         return (w * (_ratio(y, eta) + eta)).sum()

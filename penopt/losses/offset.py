@@ -17,7 +17,7 @@ class WithOffset(Loss):
 
     def __init__(self, inner: Loss, offset: Array) -> None:
         self.inner, self.offset = inner, offset
-        flags = ("factor", "built_in", "strictly_convex", "coupled")
+        flags = ("factor", "built_in", "strictly_convex", "coupled", "has_dispersion")
         vars(self).update({name: getattr(inner, name) for name in flags})
 
     def value(self, y: Array, eta: Array, w: Values) -> Values:

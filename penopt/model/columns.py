@@ -52,7 +52,9 @@ class Columns:
     def stored(self, solution: Solution) -> Stored:
         """Round a solution to the data's units, with an intercept in which nothing cancels."""
         origin = self._origin
-        level = Twofold(np.atleast_1d(origin.y_centre)) + origin.design.intercepts(solution.intercept)
+        level = Twofold(np.atleast_1d(origin.y_centre)) + origin.design.intercepts(
+            solution.intercept
+        )
         return self._with_mean(origin.unscaled(solution.coef), level)
 
     def rounded(self, x: Twofold, scaled: Array) -> Stored:
@@ -98,7 +100,10 @@ class _ResponseColumns(Columns):
         self._one = Columns(replace(origin, design=design.base, prior=None), used)
         self._scale, width = self._one._scale[column], len(used) + origin.intercept
         levels = np.arange(design.levels * origin.intercept) * width + len(used)
-        self._places, self._shape = np.r_[response * width + column, levels], (design.responses, width)
+        self._places, self._shape = (
+            np.r_[response * width + column, levels],
+            (design.responses, width),
+        )
 
     @cached
     def map(self) -> LinearMap:  # type: ignore[override]

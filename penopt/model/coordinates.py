@@ -1,5 +1,6 @@
 """From the data's units to the solvers' coordinates, and back."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from penopt.model.records import Solution, Stored
 from penopt.model.response import centred_response
 from penopt.model.statement import Statement
 from penopt.penalties.around import Around, with_scaled_priors
-from penopt.penalties.base import Penalty
+from penopt.penalties.base import Penalty, Term
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
 from penopt.penalties.matrices import flattened
@@ -73,7 +74,9 @@ class Coordinates:
                 penalty, constraints, design.p, self.scale, lifts=responses == 1
             )
         elif not (penalty.built_in and shifts):
-            penalty, constraints, *_ = compilation.literal(penalty, constraints, data.p * responses, self.scale)
+            penalty, constraints, *_ = compilation.literal(
+                penalty, constraints, data.p * responses, self.scale
+            )
         if self.owners is not None:
             X = times(X[:, self.owners], self.owners >= 0)
             design = Design.build(X, shares, intercept)
@@ -81,7 +84,10 @@ class Coordinates:
                 self.scale = np.where(self.owners < 0, 1.0, self.scale[self.owners])
                 design = design.divided(self.scale)
         elif shifts and prior is None and isinstance(penalty, Around) and penalty.built_in:
-            penalty, prior = penalty.inner, penalty.prior / (1.0 if self.scale is None else self.scale)
+            penalty, prior = (
+                penalty.inner,
+                penalty.prior / (1.0 if self.scale is None else self.scale),
+            )
         self.model = self._model(X, y, design, loss, penalty, constraints, offset, prior)
 
     def _model(
@@ -112,6 +118,21 @@ class Coordinates:
         """The same problem with the user's own expressions."""
         return Coordinates(self.whole, compiles=False) if self.is_compiled else self
 
+    @property
+    def sums(self) -> Matrix | None:
+        """The map from the model's coefficients to the user's, if it has inner variables."""
+        return None if self.owners is None else compilation.summing(self.owners, self.whole.data.p)
+
+    def within(self, terms: list[Term]) -> "Coordinates":
+        """Return the problem with further constraints, whose bounds come last, in the model alone."""
+        narrower, kept = copy.copy(self), list(self.model.constraints)
+        if kept and kept[-1].matrix is None and isinstance(own := kept[-1].atom, Bounds):
+            box = terms[-1].atom
+            both = Bounds(np.maximum(own.lower, box.lower), np.minimum(own.upper, box.upper))
+            kept, terms = kept[:-1], [*terms[:-1], Term(both)]
+        narrower.model = self.model.replaced(constraints=[*kept, *terms])
+        return narrower
+
     def to_data(self, solution: Solution) -> Stored:
         """Return the coefficients of all columns and the intercept, in the data's units."""
         coef, intercept = self.model.origin.to_data(solution)
@@ -125,8 +146,8 @@ class Coordinates:
         p, responses = self.whole.data.p, self.whole.data.responses
         if responses > 1:
             return coef.reshape(*coef.shape[:-1], responses, p).swapaxes(-1, -2)
-        if self.owners is not None:
-            return (compilation.summing(self.owners, p) @ coef.T).T
+        if (sums := self.sums) is not None:
+            return (sums @ coef.T).T
         if self.kept is None:
             return coef
         whole = np.zeros((*coef.shape[:-1], p))

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from penopt.base.arrays import Array, is_sparse
+from penopt.base.arrays import Array, Values, is_sparse
 from penopt.base.errors import InputError
 from penopt.base.validation import (
     LARGEST_VALUE,
     feature_names,
     finite_columns,
+    finite_vector,
     label_codes,
     read_offset,
     read_only,
@@ -59,11 +60,18 @@ class Data:
         self.n, self.p = self.X.shape
         self.y = finite_columns(y, "y", self.n)
         if self.y.ndim == 2 and response == "numbers":
-            self.responses, self.schema = self.y.shape[1], replace(self.schema, responses=feature_names(y))
+            self.responses, self.schema = (
+                self.y.shape[1],
+                replace(self.schema, responses=feature_names(y)),
+            )
         elif classes and response == "labels":
             self.responses = len(classes)
         if offset is not None:
             self.offset = read_offset(offset, self.n, self.responses)
+            name = getattr(offset, "name", None)
+            self.schema = replace(
+                self.schema, offset=name if isinstance(name, str) and name else "offset"
+            )
         self.weights: Array | None = None
         if sample_weight is not None:
             self.weights = weight_vector(sample_weight, "sample_weight", self.n)
@@ -90,6 +98,20 @@ class Data:
     @property
     def names(self) -> tuple[str, ...] | None:
         return self.schema.names
+
+    def read_answer(self, coef: Any, intercept: Any) -> tuple[Array, Values]:
+        """Return someone's coefficients and intercept, checked. One intercept serves all responses."""
+        if self.responses == 1:
+            level = finite_vector(np.ravel(intercept), "intercept", 1, "problem")
+            return finite_vector(coef, "coef", self.p, "column of X"), float(level[0])
+        if (shape := np.shape(coef)) != (self.p, self.responses):
+            raise InputError(
+                f"coef has shape {shape} but needs {(self.p, self.responses)}: a row for each "
+                "column of X. scikit-learn's coef_ is its transpose."
+            )
+        levels = np.full(self.responses, intercept) if np.isscalar(intercept) else intercept
+        levels = finite_vector(levels, "intercept", self.responses, "response")
+        return finite_columns(coef, "coef", self.p), levels
 
     def restrict(self, index: Array) -> "Data":
         """Return a private copy of some columns. Its schema, which results use, stays whole."""

@@ -13,10 +13,10 @@ from penopt.base.piecewise import Piecewise
 from penopt.base.tolerances import rank_tolerance
 from penopt.constraints import Bounds
 from penopt.expressions.cone_data import compile_expression
-from penopt.linalg.twofold import Twofold
-from penopt.model.model import Model
 from penopt.linalg.maps import LinearMap
+from penopt.linalg.twofold import Twofold
 from penopt.model.columns import columns_of
+from penopt.model.model import Model
 from penopt.model.program import AT_MOST_ZERO, ZERO, Block, Cones, Program, Smooth, block_of
 from penopt.model.records import Solution
 from penopt.model.typical import kink_size
@@ -80,7 +80,8 @@ class Lowered:
         loss, y, weights = model.loss, model.origin.y, model.weights
         known = model.origin.known
         if (pieces := loss.pieces(weights)) is not None:
-            self.loss_rows = [(rows, sign) for rows, sign, *_ in (parts := pieces.boxes()[3])]
+            parts = pieces.boxes()[3]
+            self.loss_rows = [(rows, sign) for rows, sign, *_ in parts]
             return [
                 Block(data.take(rows).scaled(sign), (-known[rows] + centre) * sign, box, True, True)
                 for rows, sign, centre, box in parts
@@ -144,7 +145,12 @@ class Lowered:
             self._costs[name].append(slope @ rows)
             self._constant += (value - slope * least).sum()
             return [block_of(sign * rows[own], box, sign * at) for own, sign, at, box in parts]
-        if atom.built_in and (atom.degree or 1) > 1 and atom.blocks(len(zeros)) is not None and atom.face(zeros).bend is None:
+        if (
+            atom.built_in
+            and (atom.degree or 1) > 1
+            and atom.blocks(len(zeros)) is not None
+            and atom.face(zeros).bend is None
+        ):
             return [Block(LinearMap(rows), Twofold(zeros), _smooth(atom))]
         return self._compiled(lambda z: atom.in_units(z, zeros + 1), rows, name)
 

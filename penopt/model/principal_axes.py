@@ -30,13 +30,15 @@ def row_axes(model: Model) -> tuple[Array, Array]:
 
 def with_intercept(model: Model, columns: Array) -> Array:
     """Append the intercept's column, if the model has one."""
-    return np.column_stack([columns, np.ones(model.n)]) if model.intercept else columns
+    return np.column_stack([columns, model.design.indicators()]) if model.intercept else columns
 
 
 @once_per_model
 def ridge_roots(model: Model) -> list[Array] | None:
     """Return √l2 for each piece, if the loss is squared and Ω = Σ ½‖√l2∘(matrix·b)‖²."""
     if model.constraints or not (model.loss.quadratic and model.penalty.built_in):
+        return None
+    if model.design.responses > 1:
         return None
     roots = []
     for piece in model.pieces:

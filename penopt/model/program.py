@@ -9,9 +9,9 @@ import numpy as np
 from penopt.base.arrays import Array, dense
 from penopt.base.box import Box
 from penopt.base.coupling import Coupling
+from penopt.linalg.maps import LinearMap
 from penopt.linalg.rank import independent_columns
 from penopt.linalg.twofold import Twofold
-from penopt.linalg.maps import LinearMap
 
 AT_MOST_ZERO, ZERO = Box(0.0, np.inf), Box()
 

@@ -1,5 +1,6 @@
 """What a fit must remember of its training data in order to read new data."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -9,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from penopt.base.arrays import Array, Matrix
+from penopt.base.arrays import Array, Matrix, Values
 from penopt.base.errors import InputError
 from penopt.base.immutable import cached
 from penopt.base.tables import listing
 from penopt.base.validation import (
     as_frame,
     feature_names,
+    read_offset,
     real_array,
     real_column,
     real_matrix,
@@ -43,6 +45,8 @@ class Schema:
         The labels of y that count as 0 and 1, if they were text; or all those of a multinomial y.
     responses : tuple of str or None
         The names of the columns of y, if it has several.
+    offset : str or None
+        The name of the offset, if there was one.
     """
 
     columns: tuple[str, ...] | None = None
@@ -50,6 +54,7 @@ class Schema:
     target: str | None = None
     classes: tuple[Any, ...] | None = None
     responses: tuple[str, ...] | None = None
+    offset: str | None = None
 
     def __post_init__(self) -> None:
         if repeated := [name for name, times in Counter(self.names).items() if times > 1]:
@@ -108,6 +113,17 @@ class Schema:
             raise InputError(f"X has {matrix.shape[1]} columns, but the fit has {p} coefficients.")
         require_finite(matrix, "X", given)
         return matrix
+
+    def read_offset(self, offset: Any, rows: int, responses: tuple[int, ...]) -> Values:
+        """Return the checked offset of new data. A number serves all rows."""
+        if offset is None and self.offset is not None:
+            raise InputError(
+                "The fit was made with an offset, so predictions need one: pass offset=, or "
+                "offset=0 to leave it out."
+            )
+        given = 0.0 if offset is None else offset
+        given = np.full(rows, given) if np.isscalar(given) else given
+        return read_offset(given, rows, math.prod(responses))
 
     @cached
     def _indices(self) -> dict[str, list[int]]:

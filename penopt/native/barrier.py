@@ -18,9 +18,9 @@ from penopt.base.box import Box
 from penopt.base.coupling import hessian_root
 from penopt.base.run import Run
 from penopt.base.tolerances import TIE
+from penopt.linalg.maps import LinearMap
 from penopt.linalg.systems import StiffLeastSquares
 from penopt.linalg.twofold import Twofold
-from penopt.linalg.maps import LinearMap
 from penopt.model.program import Cones, Program, Saddle, Smooth
 from penopt.native.cones import Layout, Scaling
 

@@ -35,7 +35,10 @@ class CoupledQuadratic(Quadratic):
             gradient = gradient - slopes @ newton._taken
         newton.__init__(model, curvature, size, curvature.sum())  # type: ignore[misc]
         newton.linear = newton.product(solution.coef) - gradient
-        return newton, lambda move: 0.0 if inverse is None else -inverse @ (slopes + newton._taken @ move)
+        return (
+            newton,
+            lambda move: 0.0 if inverse is None else -inverse @ (slopes + newton._taken @ move),
+        )
 
     def bent(self, change: Array) -> Array:
         return bent(self._weights, self._coupling, change)

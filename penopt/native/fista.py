@@ -120,7 +120,10 @@ def solve(
         first = np.append(start.coef, ones * start.intercept)
         iterates = iterate(full_gradient, full_prox, first, metric)
     state, converged = drive(iterates, lambda _: accuracy * sizes, limit, run)
-    lam, intercept = shrink.multiplier(), 0.0 if model.loss.quadratic else design.as_level(state.point[p:])
+    lam, intercept = (
+        shrink.multiplier(),
+        0.0 if model.loss.quadratic else design.as_level(state.point[p:]),
+    )
     return Solution(state.point[:p], intercept, lam, route="fista", converged=converged)
 
 

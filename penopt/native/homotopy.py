@@ -6,6 +6,7 @@ import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.base.run import Run
+from penopt.linalg.pencil import triangular_inverse
 
 _DEPENDENT = 1e-11  # a column this close to the span of the active ones cannot enter
 
@@ -36,7 +37,7 @@ def walk(
     if count:
         block = gram[active] * units * units[active, None]
         lower = np.linalg.cholesky(block[:, active])
-        inverse = _triangular_inverse(lower)
+        inverse = triangular_inverse(lower)
         block[np.arange(count), active] -= 1.0
         np.matmul(inverse, block, out=rows[:count])
         # Both solves use the swept matrix's active columns; the first removes inherited error.
@@ -98,15 +99,3 @@ def walk(
     held, counts = np.array(pieces).reshape(-1, 2, size), np.array(shares, dtype=int)
     below = np.array(starts).repeat(counts) - targets[: sum(shares)]
     return held[:, 0].repeat(counts, 0) - below[:, None] * held[:, 1].repeat(counts, 0)
-
-
-def _triangular_inverse(lower: Array) -> Array:
-    """Invert by halves, so that matrix products do the work; NumPy has no triangular solver."""
-    half = len(lower) // 2
-    if half < 24:
-        return np.linalg.inv(lower)
-    top, bottom = _triangular_inverse(lower[:half, :half]), _triangular_inverse(lower[half:, half:])
-    inverse = np.zeros_like(lower)
-    inverse[:half, :half], inverse[half:, half:] = top, bottom
-    inverse[half:, :half] = -bottom @ (lower[half:, :half] @ top)
-    return inverse

@@ -42,9 +42,7 @@ class LocalMethods(Methods):
         order = np.argsort(-values, kind="stable")
         solutions = self._solutions(Form(kind, values[order]), options, truncate=forms is None)
         forms, order = Form(kind, values[: len(solutions)]), order[: len(solutions)]
-        path = assemble(self.coordinates, forms, solutions, self.data.schema, order)
-        path._record.is_global = all(s.certificate.guarantee == "global" for s in solutions)
-        return path
+        return assemble(self.coordinates, forms, solutions, self.data.schema, order)
 
     def grid(self, size: int, options: Options) -> Array:
         with self._continuation(options) as continuation:

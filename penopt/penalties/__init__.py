@@ -8,6 +8,7 @@ from penopt.penalties.generalized import GeneralizedLasso, GeneralizedRidge
 from penopt.penalties.group import GroupLasso, SparseGroupLasso
 from penopt.penalties.l0 import L0
 from penopt.penalties.lq import Lq
+from penopt.penalties.matrices import L21, NuclearNorm
 from penopt.penalties.slope import LInf, Slope
 from penopt.penalties.trend import FusedLasso, TrendFilter
 
@@ -19,10 +20,12 @@ __all__ = [
     "GeneralizedRidge",
     "GroupLasso",
     "L0",
+    "L21",
     "LInf",
     "Lasso",
     "Lq",
     "MCP",
+    "NuclearNorm",
     "Penalty",
     "Ridge",
     "SCAD",

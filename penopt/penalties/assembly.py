@@ -17,7 +17,6 @@ from penopt.penalties.elastic_net import L1L2
 from penopt.penalties.group import GroupLasso
 from penopt.penalties.lq import Lq
 from penopt.penalties.nuclear import Nuclear
-from penopt.penalties.ratios import Ratios
 from penopt.penalties.separable import CurvedSum, PiecewiseSum
 from penopt.penalties.slope import LInf, Slope
 from penopt.penalties.sorted_blocks import SortedBlocks
@@ -64,7 +63,9 @@ class Assembly:
         if pieces:
             symbols = np.concatenate([own.symbols for own in pieces])  # type: ignore[misc]
             whole = Piecewise.joined([own.pieces for own in pieces])
-            yield from self._piecewise(symbols, whole.scaled(1.0, np.eye(1, len(symbols)) * constant))
+            yield from self._piecewise(
+                symbols, whole.scaled(1.0, np.eye(1, len(symbols)) * constant)
+            )
         elif constant:
             yield PiecewiseSum(Piecewise.of(self._p, 0.0, 0.0).scaled(1.0, constant / self._p))
 
@@ -95,19 +96,21 @@ class Assembly:
         if not single.all():
             rows = np.flatnonzero(~single)
             _, first, places = np.unique(symbols[rows], return_index=True, return_inverse=True)
-            yield _composed(_named(_totals(pieces.take(rows), places, len(first))), matrix[rows[first]])
+            yield _composed(
+                _named(_totals(pieces.take(rows), places, len(first))), matrix[rows[first]]
+            )
 
     def _norms(self, norms: Norms, squares: Array | None = None) -> Penalty:
         """Apply the blocks to the unknowns themselves if each entry is one, and no two the same."""
         kind, entries, sizes, weights, _ = norms
         matrix, blocks = self._matrix_of(entries), np.arange(len(sizes)).repeat(sizes)
         starts, labels, size = sizes.cumsum() - sizes, blocks, len(blocks)
-        if kind == "ratio":
-            return _composed(Ratios(weights[::2]), matrix, entries.constant)
         places, picks = np.arange(size), np.all(np.diff(matrix.indptr) == 1)
         if picks:
             factors = matrix.data if kind in ("signed", "nuclear") else np.abs(matrix.data)
-            picks = factors.min() > 0 and (kind == "l1" or np.all(factors == factors[starts][blocks]))
+            picks = factors.min() > 0 and (
+                kind == "l1" or np.all(factors == factors[starts][blocks])
+            )
         if picks and squares is None and not entries.constant.any():
             if whole := self._on_all(norms, matrix.indices, weights * factors):
                 return whole

@@ -11,7 +11,14 @@ from penopt.base.errors import InfeasibleError, InputError
 from penopt.base.face import Face
 from penopt.base.immutable import Immutable, cached
 from penopt.base.labels import Named
-from penopt.base.validation import finite_columns, finite_vector, real_array, number, positive, row_labels
+from penopt.base.validation import (
+    finite_columns,
+    finite_vector,
+    number,
+    positive,
+    real_array,
+    row_labels,
+)
 
 # What a subclass may no longer inherit once it redefines the penalty.
 _OPTIONAL = (
@@ -128,7 +135,11 @@ class Penalty(Immutable):
         from penopt.penalties.around import Around
 
         given = real_array(prior, "prior")
-        return Around(self, finite_columns(given, "prior", given.size and len(np.atleast_1d(given))), row_labels(prior))
+        return Around(
+            self,
+            finite_columns(given, "prior", given.size and len(np.atleast_1d(given))),
+            row_labels(prior),
+        )
 
     def restrict(self, index: Array) -> "Penalty":
         """Return Ω as a function of beta[index], the other coefficients being 0.

@@ -112,7 +112,10 @@ class Sum(Penalty):
 
     def __init__(self, *parts: Penalty) -> None:
         if not all(part.convex for part in parts):
-            raise InputError("A non-convex penalty (L0, or Lq with q < 1) cannot be in a sum.")
+            raise InputError(
+                "A non-convex penalty cannot be in a sum, except MCP or SCAD plus a Ridge with "
+                "finite weights by position."
+            )
         self.parts = parts
         self.built_in = all(part.built_in for part in parts)
         self._unplaced = any(part._unplaced for part in parts)

@@ -1,6 +1,6 @@
 """Compile a penalty's CVXPY expression into native terms, and check the result by its values."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,8 @@ def compile_penalty(penalty: Penalty, p: int) -> Compiled:
         symbols = Symbols(variables)
         summands = Summands(symbols)
         summands.add(expression, np.ones(1))
-        limits = [read_limits(rule, symbols) for rule in (*rules, *expression.domain)]
+        edges = [rule for rule in expression.domain if rule.variables()]
+        limits = [read_limits(rule, symbols) for rule in (*rules, *edges)]
         limits += [own for each in found.values() if (own := sign_limits(each, symbols))]
         owners, lifting = None, None
         if found:
@@ -56,7 +57,7 @@ def compile_penalty(penalty: Penalty, p: int) -> Compiled:
             native = Assembly(matrix_of, size).penalty(summands)
         except InputError as error:  # such as negative weights, from rounding
             raise Unrecognized(f"weights that no built-in penalty takes ({error})") from None
-        _check(native, size, lifting, expression, variables, summands)
+        _check(native, size, lifting, expression, summands, signed=not edges)
     return Compiled(native, Limits.stacked(limits), owners)
 
 
@@ -75,7 +76,11 @@ def _lifted(limits: list[Limits], p: int, size: int) -> tuple[Array, Matrix | No
         counts = np.diff(inner.indptr)
         picks = matrix.shape[0] == p and np.all(np.diff(outer.indptr) == 1) and counts.max() == 1
         if picks and len(set(outer.indices)) == p:
-            rows, owners, factors = np.argsort(outer.indices), np.full(size - p, -1), np.ones(size - p)
+            rows, owners, factors = (
+                np.argsort(outer.indices),
+                np.full(size - p, -1),
+                np.ones(size - p),
+            )
             owners[counts == 1] = rows[inner.indices]
             factors[counts == 1] = -outer.data[rows[inner.indices]] / inner.data
             lifting = sparse.vstack([summing(owners, p), sparse.diags_array(factors)], format="csr")
@@ -97,10 +102,10 @@ def _check(
     size: int,
     lifting: Matrix | None,
     expression: Expression,
-    variables: list[Any],
     summands: Summands,
+    signed: bool,
 ) -> None:
-    draws, signed = np.random.default_rng(0), not expression.domain
+    draws, variables = np.random.default_rng(0), summands.symbols.variables
     for scale in sample_scales([rows.pieces for rows in summands.rows]):
         x = scale * draws.normal(size=size)
         x = x if signed else np.abs(x)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from penopt.base.arrays import EPS, TINY, Array, Expression, Values, soft_threshold
+from penopt.base.arrays import Array, Expression, Values, soft_threshold
+from penopt.base.curved import shrink_by_power
 from penopt.base.errors import InputError
 from penopt.base.face import Face
 from penopt.base.registry import PENALTIES
@@ -20,7 +21,7 @@ class Lq(Penalty):
         Positive. Below 1 the penalty is not convex, and fits are labelled as local.
     """
 
-    built_in = sign_invariant = True
+    built_in = sign_invariant = separable = True
 
     def __init__(self, q: float) -> None:
         self.q = positive(q, "q")
@@ -49,17 +50,7 @@ class Lq(Penalty):
             return super().prox(v, step)
         if self.q == 1:
             return soft_threshold(v, step)
-        # z = s·|v| with s + k·s^(q−1) = 1, which is convex in log s: Newton descends from above.
-        power, size = self.q - 1, np.maximum(np.abs(v), TINY)
-        log_k = np.log(np.maximum(step * self.q, TINY)) + (power - 1) * np.log(size)
-        log_s = np.minimum(0.0, -log_k / power)
-        for _ in range(200):
-            own, shrinkage = np.exp(log_s), np.exp(log_k + power * log_s)
-            change = (own + shrinkage - 1) / (own + power * shrinkage)
-            log_s = log_s - change
-            if np.all(change <= 4 * EPS * np.maximum(1 / min(power, 1.0), -log_s)):
-                break
-        return v * np.exp(log_s)
+        return shrink_by_power(v, step, self.q)
 
     def conjugate(self, u: Array) -> Values:
         if self.q == 1:

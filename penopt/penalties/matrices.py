@@ -168,6 +168,17 @@ class GroupNet(Penalty):
         return self.norm.blocks(p)
 
 
+def check_shape(penalty: Penalty, p: int, responses: int) -> None:
+    """Raise an InputError unless the penalty can be applied to coefficients of this shape."""
+    if responses == 1 or penalty.built_in:
+        penalty.check_size(p)
+    elif isinstance(penalty, Sum):
+        for part in penalty.parts:
+            check_shape(part, p, responses)
+    else:
+        flattened(penalty, p, responses).check_size(p * responses)
+
+
 def flattened(penalty: Penalty, p: int, responses: int) -> Penalty:
     """Return the penalty as a function of one vector.
 

@@ -23,7 +23,9 @@ class PiecewiseSum(Penalty):
     @cached
     def plain(self) -> bool:  # type: ignore[override]
         own, (value, left, right, below, above) = self.pieces, self._at_zero
-        rises = ((left < 0) | (left == 0) & (below > 0)) & ((right > 0) | (right == 0) & (above > 0))
+        rises = ((left < 0) | (left == 0) & (below > 0)) & (
+            (right > 0) | (right == 0) & (above > 0)
+        )
         elsewhere = np.any((own.left < own.right) & (own.knots != 0))
         return bool(np.all(rises | self._constant) and not (value.any() or elsewhere))
 

@@ -73,7 +73,11 @@ class SortedBlocks(Penalty):
         excess = self._running(self._sorted(u)[1] - self.weights)
         rounding = 4 * FEW_ROUNDINGS * np.bincount(self._owners, np.abs(self.weights))
         sums = excess[self._starts + self._sizes - 1]
-        return 1.0 if np.all(excess <= rounding[self._owners]) and np.all(sums >= -rounding) else np.inf
+        return (
+            1.0
+            if np.all(excess <= rounding[self._owners]) and np.all(sums >= -rounding)
+            else np.inf
+        )
 
     def null_space(self, p: int) -> Array:
         return coordinate_basis((np.bincount(self._owners, np.abs(self.weights)) == 0)[self.labels])
@@ -97,7 +101,9 @@ class SortedBlocks(Penalty):
     def restrict(self, index: Array) -> Penalty:
         counts = np.bincount(self.labels[index], minlength=len(self._sizes))
         kept = np.arange(len(self.labels)) < (self._starts + counts)[self._owners]
-        return SortedBlocks(((counts > 0).cumsum() - 1)[self.labels[index]], self.weights[kept], True)
+        return SortedBlocks(
+            ((counts > 0).cumsum() - 1)[self.labels[index]], self.weights[kept], True
+        )
 
     def blocks(self, p: int) -> Array:
         return self.labels

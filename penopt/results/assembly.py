@@ -20,7 +20,8 @@ def assemble(
     kind, asked = forms
     order = np.arange(len(asked)) if order is None else order
     coef = np.empty((len(asked), coordinates.model.p))
-    lam, r, loss, gap, intercept = np.empty((5, len(asked)))
+    design, (lam, r, loss, gap) = coordinates.model.design, np.empty((4, len(asked)))
+    intercept = np.empty((len(asked), *[design.levels] * (design.responses > 1)))
     done, rounded, batches = 0, [], []
     for solution in solutions:
         rows, proof = order[done : (done := done + np.size(solution.lam))], solution.certificate
@@ -30,12 +31,11 @@ def assemble(
         if solution.stored is not None:
             rounded.append((rows, solution.stored))
     coef, intercept = coordinates.to_data(Solution(coef, intercept))
-    intercept = intercept + np.zeros(len(asked))
+    intercept = intercept + np.zeros((len(asked), *coef.shape[2:]))
     for row, stored in rounded:
         coef[row], intercept[row] = coordinates.widened(stored.coef), stored.intercept
     lam, r = asked if kind == "lam" else lam, asked if kind == "r" else r
-    model, scale = coordinates.model, coordinates.deviations
-    is_global = model.penalty.convex or model.penalty.degree == 0
-    record = Record(Form(kind, asked.copy()), batches, model.loss, is_global)
+    scale = coordinates.deviations
+    record = Record(Form(kind, asked.copy()), batches, coordinates.whole.loss)
     scale = None if scale is None else scale.copy()
     return Path(lam, r, coef, intercept, loss, gap, scale, schema, record)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from penopt.base.arrays import Array
+from penopt.base.arrays import Array, Values
 from penopt.base.display import Displayed, html_table, html_text
 from penopt.base.errors import InputError
 from penopt.base.immutable import Immutable, cached
 from penopt.base.tables import data_frame, text_table
+from penopt.base.validation import require_same_order
 from penopt.losses import Loss
 from penopt.model.schema import Schema
 
@@ -20,6 +21,7 @@ CAVEATS = {
     "local": "Guarantee: local, so the gap holds only near this fit. ",
     "stationary": "Guarantee: stationary, a local solution. ",
 }
+_MOST_SHOWN = 8  # responses
 _UNUSED_SHARE = 1e-6  # of a budget; a smaller remainder may be the solver's tolerance
 
 
@@ -28,8 +30,8 @@ class Fit(Immutable, Displayed):
 
     Attributes
     ----------
-    coef : ndarray
-    intercept : float
+    coef : ndarray of shape (p,), or (p, K) for K responses or classes
+    intercept : float, or ndarray of shape (K,)
     lam : float
         The least λ at which these coefficients solve the Tikhonov problem. It is below the
         ``lam`` asked for where a range of λ shares the solution, such as above ``lam_max``.
@@ -53,13 +55,13 @@ class Fit(Immutable, Displayed):
     feature_names : tuple of str or None
         One per coefficient. The indicators of a factor are named ``column=level``.
     classes : tuple of str or None
-        The labels that count as 0 and 1, if the response was text.
+        The labels that count as 0 and 1, if the response was text; or all of a multinomial one.
     """
 
     def __init__(
         self,
         coef: Array,
-        intercept: float,
+        intercept: Values,
         *,
         lam: float | Callable[[], float],
         r: float,
@@ -80,7 +82,7 @@ class Fit(Immutable, Displayed):
         analyst: Any = None,
     ) -> None:
         vars(self).update(
-            coef=coef, intercept=float(intercept), r=float(r), loss=float(loss), gap=float(gap),
+            coef=coef, intercept=float(intercept) if coef.ndim == 1 else intercept + np.zeros(coef.shape[1]), r=float(r), loss=float(loss), gap=float(gap),
             kkt=float(kkt), form=form, strength=strength, solver=solver, is_global=is_global,
             objective=float(objective), lower_bound=float(lower_bound), guarantee=guarantee,
             feature_names=schema.names, classes=schema.classes, _schema=schema, _family=family,
@@ -89,7 +91,7 @@ class Fit(Immutable, Displayed):
         )  # fmt: skip
 
     coef: Array
-    intercept: float
+    intercept: Values
     r: float
     loss: float
     objective: float
@@ -102,7 +104,7 @@ class Fit(Immutable, Displayed):
     solver: str
     is_global: bool
     feature_names: tuple[str, ...] | None
-    classes: tuple[str, ...] | None
+    classes: tuple[Any, ...] | None
     _schema: Schema
     _family: Loss
     _deferred: dict[str, Any]
@@ -149,16 +151,20 @@ class Fit(Immutable, Displayed):
         """
         return self._analysis.refit()
 
-    def predict(self, X: Any) -> Array:
-        """Return the linear predictor, intercept + X·coef.
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """Return the linear predictor, offset + intercept + X·coef.
 
-        A data frame's columns are matched by name if the problem was built from one.
+        A data frame's columns are matched by name if the problem was built from one. A problem
+        that had an offset needs one here too, which may be a single number.
         """
-        return self.intercept + self._schema.read(X, len(self.coef)) @ self.coef
+        require_same_order(X=X, offset=offset)
+        matrix = self._schema.read(X, len(self.coef))
+        known = self._schema.read_offset(offset, matrix.shape[0], self.coef.shape[1:])
+        return self.intercept + matrix @ self.coef + known
 
-    def predict_mean(self, X: Any) -> Array:
-        """Return predictions on the scale of y: probabilities (logistic) or rates (Poisson)."""
-        return self._family.mean(self.predict(X))
+    def predict_mean(self, X: Any, offset: Any = None) -> Array:
+        """Return predictions on the scale of y: such as probabilities, or Cox's relative risks."""
+        return self._family.mean(self.predict(X, offset))
 
     def prove(self, digits: int = 16) -> Any:
         """Enclose the exact solution, and prove that its λ and its r give the same fit.
@@ -192,7 +198,7 @@ class Fit(Immutable, Displayed):
         Its heading, ``columns.name``, says if the budget is slack and which label counts as 1.
         """
         names = ["intercept", *labels(self.feature_names, len(self.coef))]
-        frame = data_frame({"coef": np.append(self.intercept, self.coef)}, names)
+        frame = data_frame(dict(zip(self._headings, self._table.T, strict=True)), names)
         return frame.rename_axis(columns=" ".join(remarks(self)) or None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -206,21 +212,30 @@ class Fit(Immutable, Displayed):
 
     def __repr__(self) -> str:
         summary, rows = self._overview()
-        return f"{summary}\n{text_table(['feature', 'coef'], rows)}"
+        return f"{summary}\n{text_table(['feature', *self._headings[:_MOST_SHOWN]], rows)}"
 
     def _repr_html_(self) -> str:
         summary, rows = self._overview()
-        return html_text(summary) + html_table(["feature", "coef"], rows)
+        return html_text(summary) + html_table(["feature", *self._headings[:_MOST_SHOWN]], rows)
+
+    @property
+    def _table(self) -> Array:
+        return np.vstack([self.intercept, self.coef.reshape(len(self.coef), -1)])
+
+    @property
+    def _headings(self) -> list[str]:
+        several = self.coef.ndim > 1
+        return response_labels(self._schema, self.coef.shape[1]) if several else ["coef"]
 
     def _overview(self) -> tuple[str, list[list[str]]]:
-        names, shown = labels(self.feature_names, len(self.coef)), np.flatnonzero(self.coef)
-        rows = [["intercept", f"{self.intercept:.8g}"]]
-        rows += [[names[j], f"{self.coef[j]:.8g}"] for j in shown[:30]]
+        names, table = ["intercept", *labels(self.feature_names, len(self.coef))], self._table
+        shown = 1 + np.flatnonzero(table[1:].any(axis=1))
+        rows = [[names[j], *(f"{v:.8g}" for v in table[j, :_MOST_SHOWN])] for j in (0, *shown[:30])]
         if len(shown) > 30:
-            rows.append([f"… and {len(shown) - 30} more", ""])
+            rows.append([f"… and {len(shown) - 30} more", *[""] * (len(rows[0]) - 1)])
         summary = (
             f"Fit at {self.form} = {self.strength:.8g}: r = {self.r:.8g}, loss = {self.loss:.8g}, "
-            f"{len(shown)} of {len(names)} coefficients non-zero\n"
+            f"{np.count_nonzero(self.coef)} of {self.coef.size} coefficients non-zero\n"
             f"{CAVEATS[self.guarantee]}{_NOT_UNIQUE * (self.unique is False)}"
             f"Relative gap {self.gap:.1e}, KKT residual {self.kkt:.1e}, by {self.solver}"
         )
@@ -252,9 +267,14 @@ def labels(names: tuple[str, ...] | None, p: int) -> list[str]:
     return [f"x{j}" for j in range(p)] if names is None else list(names)
 
 
+def response_labels(schema: Schema, count: int) -> list[str]:
+    named = schema.responses or schema.classes
+    return [f"y{k}" for k in range(count)] if named is None else list(map(str, named))
+
+
 def remarks(fit: Fit) -> list[str]:
     """Return what a reader must know in order to interpret the coefficients."""
     said = [f"The budget is slack: the fit uses {fit.r:.8g} of {fit.strength:.8g}."] * fit.slack
-    if fit.classes:
+    if fit.classes and fit.coef.ndim == 1:
         said.append(f"The label {fit.classes[1]!r} counts as 1, and {fit.classes[0]!r} as 0.")
     return said

@@ -1,5 +1,6 @@
 """Solutions at many strengths."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -8,14 +9,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from penopt.base.arrays import Array, Values, pick
+from penopt.base.arrays import Array, Matrix, Values, pick
 from penopt.base.display import Displayed
 from penopt.base.tables import data_frame, text_table
 from penopt.certify.certificate import Certificate
 from penopt.losses import Loss
 from penopt.model.records import Form
 from penopt.model.schema import Schema
-from penopt.results.fit import Fit, labels
+from penopt.results.fit import Fit, labels, response_labels
 
 
 class Batch(NamedTuple):
@@ -32,7 +33,7 @@ class Inquirer(Protocol):
 
     prover: Any
 
-    def analyst(self, lam: float) -> Callable[[Fit], Any]: ...
+    def analyst(self, form: Form, lam: float) -> Callable[[Fit], Any]: ...
 
     def is_least(self, lam: float, proof: Certificate) -> bool: ...
 
@@ -48,7 +49,6 @@ class Record:
     forms: Form
     batches: list[Batch]
     family: Loss
-    is_global: bool
     inquirer: Inquirer | None = None
 
     def facts(self, row: int) -> dict[str, Any]:
@@ -61,12 +61,12 @@ class Record:
         if self.inquirer is not None:
             least, unique = self.inquirer.deferred(form, proof.r)
             prover = self.inquirer.prover(form, multiplier)
-            analyst = self.inquirer.analyst(multiplier)
+            analyst = self.inquirer.analyst(form, multiplier)
             lam = multiplier if self.inquirer.is_least(multiplier, proof) else least
         names = ("r", "loss", "objective", "lower_bound", "guarantee", "gap", "kkt")
         return {name: getattr(proof, name) for name in names} | {
             "lam": lam, "unique": unique, "form": form.kind, "strength": form.value,
-            "solver": batch.route, "family": self.family, "is_global": self.is_global,
+            "solver": batch.route, "family": self.family, "is_global": proof.guarantee != "stationary",
             "prover": prover, "analyst": analyst,
         }  # fmt: skip
 
@@ -80,6 +80,12 @@ class Record:
             known = [lam if inquirer.is_least(lam, proof) else math.nan for lam, proof in entries]
             batches.append(batch._replace(lam=np.array(known)))
         return vars(replace(self, batches=batches, inquirer=None))
+
+
+def predictions(X: Matrix, coef: Array, intercept: Array) -> Array:
+    """Return intercept + X·coef for each of a stack of vectors, or of matrices."""
+    products = X @ np.moveaxis(coef, 0, 1).reshape(X.shape[1], -1)
+    return np.moveaxis(products.reshape(-1, *intercept.shape) + intercept, 1, 0)
 
 
 def _entry(batch: Batch, k: Any) -> tuple[float, Certificate]:
@@ -99,7 +105,7 @@ class Path(Displayed):
     lam, r : ndarray
         The strengths asked for, and their counterparts: Ω at each solution, or a multiplier.
     coef : ndarray
-        One row of coefficients per strength.
+        The coefficients, or their matrix, at each strength.
     intercept, loss, gap : ndarray
     scale : ndarray or None
         The columns' standard deviations, if the problem is standardized.
@@ -132,18 +138,22 @@ class Path(Displayed):
     def __iter__(self) -> Iterator[Fit]:
         return map(self.__getitem__, range(len(self)))
 
-    def predict(self, X: Any) -> Array:
-        """Return the linear predictors, one row per strength."""
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """Return the linear predictors at each strength, as `Fit.predict` does."""
         matrix = self._schema.read(X, self.coef.shape[1])
-        return (matrix @ self.coef.T + self.intercept).T
+        known = self._schema.read_offset(offset, matrix.shape[0], self.coef.shape[2:])
+        return predictions(matrix, self.coef, self.intercept) + known
 
     def to_frame(self) -> Any:
         """Return a pandas data frame of the coefficients, indexed by λ and r."""
         names = labels(self.feature_names, self.coef.shape[1])
         frame = data_frame({"lam": self.lam, "r": self.r}).set_index(["lam", "r"])
-        frame = type(frame)(self.coef, index=frame.index, columns=names)
-        frame.insert(0, "intercept", self.intercept, allow_duplicates=True)
-        return frame
+        table = np.concatenate([self.intercept[:, None], self.coef], axis=1)
+        columns: Any = ["intercept", *names]
+        if table.ndim == 3:
+            pairs = itertools.product(columns, response_labels(self._schema, table.shape[2]))
+            columns = data_frame({}, list(pairs)).index.map(tuple)
+        return type(frame)(table.reshape(len(self), -1), index=frame.index, columns=columns)
 
     def plot(self, ax: Any = None, against: str = "lam") -> Any:
         """Draw each coefficient against "lam" or "r", and return the matplotlib axes."""

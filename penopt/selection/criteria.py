@@ -36,9 +36,9 @@ def read_criterion(name: Any, model: Model, noise_variance: Any) -> Callable[[Sc
     to_deviance = 2 * model.n / model.loss.total_weight  # for the squared loss, to RSS
     if name in ("aic", "bic"):
         variance = _dispersion(model, noise_variance)
-        price = 2.0 if name == "aic" else math.log(model.n)
+        price = 2.0 if name == "aic" else math.log(model.design.base.n)
         constant = model.n * math.log(2 * math.pi * variance) * model.loss.quadratic
-        rows = model.n - model.intercept
+        rows = model.n - model.levels
         return lambda fit: (
             constant + to_deviance * fit.excess / variance + price * (rows - fit.residual_df)
         )
@@ -47,6 +47,8 @@ def read_criterion(name: Any, model: Model, noise_variance: Any) -> Callable[[Sc
     if name == "gcv":
         return lambda fit: np.divide(to_deviance * fit.excess, fit.residual_df**2)
     if name == "alo":
+        if model.design.responses > 1:
+            raise InputError("'alo' takes one response. Use 'gcv', 'aic' or cross_validate().")
         return lambda fit: fit.left_out_loss()
     squares = ridge_roots(model.replaced(loss=Squared(), constraints=[]))
     return lambda fit: _curvature(fit, 2 if squares else model.penalty.degree or 1)
@@ -69,16 +71,18 @@ def _dispersion(model: Model, given: Any) -> float:
         raise InputError(f"AIC and BIC need a likelihood, and {model.loss!r} is none. Use 'alo'.")
     if given is not None:
         return positive(given, "noise_variance")
+    if model.loss.has_dispersion:
+        raise InputError("AIC and BIC need this loss's dispersion. Give it as noise_variance.")
     if not model.loss.quadratic:
         return 1.0
-    if model.n > model.p + model.intercept:
+    if model.n > model.p + model.levels:
         require_room(model.n * model.p)
         matrix, means = model.design.explicit()
         root = np.sqrt(model.design.shares) + np.zeros(model.n)
         fit = least_squares(root[:, None] * (dense(matrix) - means), root * model.y)
         squares = np.sum((root * (model.y - model.design.predict(fit.coef))) ** 2)
         if 0.5 * model.loss.total_weight * squares > model.nearly_exact_loss:
-            return float(model.n * squares / (model.n - fit.rank - model.intercept))
+            return float(model.n * squares / (model.n - fit.rank - model.levels))
     raise InputError(
         "AIC and BIC need the variance of the noise, but least squares leaves no residuals here to "
         "estimate it from. Give noise_variance, or use 'alo' or 'gcv'."

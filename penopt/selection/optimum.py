@@ -95,7 +95,7 @@ class _Search:
     def add(self, lams: Array) -> None:
         if not (new := sorted(set(lams.tolist()) - self.found.keys(), reverse=True)):
             return
-        rows = self._solver.model.n - self._solver.model.intercept
+        rows = self._solver.model.n - self._solver.model.levels
         fits: Iterator[Scored] = self._trace.fits(np.array(new))
         for lam, fit in zip(new, fits, strict=True):
             self._solver.run.check_time()

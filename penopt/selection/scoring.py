@@ -16,10 +16,10 @@ _NEARLY_PERFECT = 0.9
 
 
 class Scorer(NamedTuple):
-    """``score(y, eta, weights)`` gives one number for each row of linear predictors ``eta``."""
+    """``score(loss, y, eta, weights)`` gives one number for each of a stack of predictions."""
 
     name: str
-    score: Callable[[Array, Array, Array], Any]
+    score: Callable[[Loss, Array, Array, Array], Any]
     greater_is_better: bool = False
     is_loss: bool = False
 
@@ -27,28 +27,38 @@ class Scorer(NamedTuple):
 def read_scoring(scoring: Any, loss: Loss, y: Array, weights: Array | None) -> Scorer:
     """Return the scorer that ``cross_validate(scoring=...)`` names."""
     if scoring is None:
-        return Scorer("loss", partial(_excess_loss, loss), is_loss=True)
+        return Scorer("loss", _excess_loss, is_loss=True)
     if callable(scoring):
-        score = partial(_by_function, scoring, weights is not None, loss)
+        score = partial(_by_function, scoring, weights is not None)
         name = getattr(scoring, "__name__", "")
-        rising = _rewards_good_predictions(scoring, y, weights)
+        rising = _rewards_good_predictions(scoring, loss, y, weights)
         return Scorer(name if name.isidentifier() else "score", score, rising)
     if not (isinstance(scoring, str) and scoring in _NAMED):
         raise InputError(
             f"scoring must be None for the problem's loss, one of {', '.join(map(repr, _NAMED))}, "
             f"or a function of (y, prediction), not {scoring!r}."
         )
-    if scoring != "mae" and not 0 <= y.min() <= y.max() <= 1:
+    allowed = {"labels": ["misclassification"], "survival": []}.get(
+        loss.response, _NAMED if y.ndim == 1 else ["mae"]
+    )
+    if scoring not in allowed:
+        raise InputError(
+            f"scoring={scoring!r} does not apply to this y. Leave it out, or pass a function."
+        )
+    if loss.response == "numbers" and scoring != "mae" and not 0 <= y.min() <= y.max() <= 1:
         raise InputError(
             f"scoring={scoring!r} needs labels 0 and 1, or proportions, but y runs from "
             f"{y.min():g} to {y.max():g}. Recode y, or use scoring='mae'."
         )
-    return Scorer(scoring, partial(_NAMED[scoring], loss), scoring == "auc")
+    return Scorer(scoring, _NAMED[scoring], scoring == "auc")
 
 
 def _excess_loss(loss: Loss, y: Array, eta: Array, weights: Array) -> Array:
     """The saturated loss depends on y alone, so left in it would only inflate the folds' spread."""
-    shares = loss.total_weight * weights / weights.sum()
+    responses = eta[0].size // len(y)
+    loss, y = loss.bind(y, weights, responses)
+    shares = loss.total_weight * np.tile(weights / weights.sum(), responses) / responses
+    eta = eta if responses == 1 else eta.swapaxes(1, 2).reshape(len(eta), -1)
     values = (
         loss.value(y, eta, shares) if loss.quadratic else [loss.value(y, e, shares) for e in eta]
     )
@@ -56,11 +66,13 @@ def _excess_loss(loss: Loss, y: Array, eta: Array, weights: Array) -> Array:
 
 
 def _absolute_error(loss: Loss, y: Array, eta: Array, weights: Array) -> Array:
-    return np.abs(y - loss.mean(eta)) @ weights / weights.sum()
+    errors = np.abs(y - loss.mean(eta))
+    return (errors if y.ndim == 1 else errors.sum(axis=-1)) @ weights / weights.sum()
 
 
 def _misclassification(loss: Loss, y: Array, eta: Array, weights: Array) -> Array:
-    return np.where(loss.mean(eta) > 0.5, 1 - y, y) @ weights / weights.sum()
+    wrong = np.where(loss.mean(eta) > 0.5, 1 - y, y) if eta.ndim == 2 else eta.argmax(axis=-1) != y
+    return wrong @ weights / weights.sum()
 
 
 def _auc(loss: Loss, y: Array, eta: Array, weights: Array) -> Array:
@@ -88,11 +100,18 @@ def _by_function(
     return [_call(function, y, row, weights if weighted else None) for row in loss.mean(eta)]
 
 
-def _rewards_good_predictions(function: Any, y: Array, weights: Array | None) -> bool:
+def _rewards_good_predictions(function: Any, loss: Loss, y: Array, weights: Array | None) -> bool:
     """Tell a score such as R² from an error, since minimizing it would choose the worst fit."""
-    mean = np.average(y, weights=weights)
-    good = mean + _NEARLY_PERFECT * (y - mean)
-    backwards, order = np.empty(len(y)), np.argsort(y)
+    perfect = y
+    if loss.response != "numbers":  # certain classes, or risks that fall with the time survived
+        perfect = (
+            np.eye(int(y.max()) + 1)[y.astype(int)]
+            if y.ndim == 1
+            else 1 / (1 + y[:, -2].argsort().argsort())
+        )
+    mean = np.average(perfect, axis=0, weights=weights)
+    good = mean + _NEARLY_PERFECT * (perfect - mean)
+    backwards, order = np.empty(good.shape), np.lexsort(np.atleast_2d(good.T))
     backwards[order] = good[order[::-1]]
     scores = [_call(function, y, prediction, weights) for prediction in (good, backwards)]
     return scores[0] > scores[1] and not math.isclose(*scores)

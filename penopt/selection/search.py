@@ -3,7 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from penopt.base.arrays import Array
 from penopt.base.errors import InfeasibleError, InputError, NotConvergedError, UnboundedError
 from penopt.base.validation import count
 from penopt.losses import Logistic
+from penopt.model.data import require_every_class
 from penopt.model.records import Form
 from penopt.selection.folds import Refitting
 from penopt.selection.growth import MOST_ROUNDS, Growth
@@ -40,7 +41,9 @@ def cross_validate(
     over = _read_choices(over, given, rule, n_jobs)
     whole.data.require_unchanged()
     scorer = read_scoring(scoring, whole.loss, whole.data.y, whole.data.weights)
-    search = _Search(whole, Refitting(build, over, options, scorer), cv, groups, rule, n_jobs)
+    search = _Search(
+        whole, Refitting(build, whole.loss, over, options, scorer), cv, groups, rule, n_jobs
+    )
     if given:
         curve = search.curve(given.value)
     elif over == "r" and whole.penalty.degree == 0:  # subset sizes, some of which no λ selects
@@ -98,13 +101,20 @@ class _Search:
     @cached_property
     def splits(self) -> list[Split]:
         X, y, weights = self.whole.data.X, self.whole.data.y, self.weights
-        stratify = isinstance(self.whole.loss, Logistic)
-        if stratify and not np.isin(y, (0, 1)).all():  # proportions are no classes
-            y = y > y.mean()
+        loss, classes = self.whole.loss, self.whole.data.schema.classes
+        stratify = loss.response != "numbers" or (isinstance(loss, Logistic) and y.ndim == 1)
+        if loss.response == "survival":
+            y = y[:, -1]
+        elif stratify and loss.response == "numbers" and not np.isin(y, (0, 1)).all():
+            y = y > y.mean()  # proportions are no classes
         splits = read_splits(self.cv, X, y, self.groups, stratify=stratify)
         splits = [split for split in splits if weights[split[1]].any()]
         if not splits or not all(weights[train].any() for train, _ in splits):
             raise InputError("The splits leave only rows of weight 0 to train or test on.")
+        for k, (train, _) in enumerate(splits if loss.response == "labels" else ()):
+            require_every_class(
+                y[train][weights[train] > 0], classes, f"the training rows of fold {k}"
+            )
         if self.rule == "1se" and len(splits) < 2:
             raise InputError('rule="1se" needs at least two splits, for a standard error.')
         return splits
@@ -127,7 +137,8 @@ class _Search:
         if refitting.scorer.is_loss:
             return 0.5 * whole.loss.total_weight * errors**2
         y, weights = (each[self.weights > 0, None] for each in (whole.data.y, self.weights))
-        return np.array(list(map(refitting.scorer.score, y, (y - errors)[..., None], weights)))
+        score = partial(refitting.scorer.score, whole.loss)
+        return np.array(list(map(score, y, (y - errors)[..., None], weights)))
 
     def _strengths(self, lams: Array) -> Array:
         if self.refitting.over == "lam":

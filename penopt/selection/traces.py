@@ -152,7 +152,7 @@ class PathFit:
         self._model, self._own = model, Sensitivity(model, solution)
         self.lam, self.penalty = solution.lam, penalty
         self.excess = model.loss.excess(model.y, self._own.eta, model.weights)
-        self.residual_df = model.n - model.intercept - self._own.df
+        self.residual_df = model.n - model.levels - self._own.df
 
     def penalty_slope(self) -> float:
         return float(self._own.face.gradient @ self._own.velocity)

@@ -122,7 +122,9 @@ def _escapes(model: Model, penalized: bool, run: Run) -> bool:
     for atom, matrix in model.constraints:
         if atom.built_in:
             rows = sparse.csr_array(basis if matrix is None else matrix @ basis)
-            rows = side_by_side([rows, sparse.csc_array((rows.shape[0], eta.shape[1] - basis.shape[1]))])
+            rows = side_by_side(
+                [rows, sparse.csc_array((rows.shape[0], eta.shape[1] - basis.shape[1]))]
+            )
             lower = np.where(np.isfinite(atom.lower), 0.0, -np.inf)
             rules.append(
                 LinearConstraint(rows, lower, np.where(np.isfinite(atom.upper), 0, np.inf))

@@ -175,7 +175,9 @@ def _in_null_space(solver: "Solver", least: Least) -> Solution:
     solution = Solution(coef, inner.intercept, theta=inner.theta, route="null model")
     assert inner.bound is not None
     # The basis and its predictions are rounded.
-    size = model.gradient_size(reduced.evaluate(inner).theta) * model.design.term_sizes(coef, model.magnitudes)
+    size = model.gradient_size(reduced.evaluate(inner).theta) * model.design.term_sizes(
+        coef, model.magnitudes
+    )
     value = inner.bound.value - (4 * FEW_ROUNDINGS + sum_rounding(model.p)) * size
     return _certified(solver, solution, inner.bound._replace(value=value), least)
 

@@ -13,10 +13,10 @@ from penopt.base.tolerances import TIE
 from penopt.certify.judge import certify, program_bound
 from penopt.conic import programs as by_clarabel
 from penopt.constraints import Bounds
+from penopt.linalg.maps import LinearMap
 from penopt.linalg.twofold import Twofold
 from penopt.model.lowering import Lowered
 from penopt.model.model import Model
-from penopt.linalg.maps import LinearMap
 from penopt.model.program import ZERO, Program, Saddle, Smooth, block_of
 from penopt.model.records import Form, Solution
 from penopt.native import barrier

@@ -21,6 +21,8 @@ from penopt.solving.routes import Route
 
 _LARGEST_SECOND_OPINION = 3e8  # the cost up to which the barrier method may add digits
 _EXACT_LAM = 1e-11  # the KKT residual at which a route's own estimate of λ has all its digits
+_PROX_AGREEMENT = 1e-6  # relative
+_PROX_SET_ASIDE = " (the prox disagrees with expr and was set aside: see testing.check_penalty)"
 _LOOSEST_ADVICE = 1e-4  # a larger tol is no remedy worth naming
 
 
@@ -97,8 +99,10 @@ class Solver:
                 continue
             existence.require_minimizer(model, solution, self.run)
             if solution.certificate:
-                self._needs_barrier |= solution.route == "barrier" and bool(tried or reasons)
-                return self._sharpened(solution)
+                self._needs_barrier |= solution.route.startswith("barrier") and bool(
+                    tried or reasons
+                )
+                return self._with_remark(self._sharpened(solution))
             tried.append(solution)
             best = min(tried, key=_shortfall)
         if self.run.conic_status == "unbounded" and not model.penalty.plain:
@@ -113,7 +117,7 @@ class Solver:
         model, own, form = self.model, solution.bound, Form("lam", solution.lam)
         assert own is not None
         yield own
-        if solution.route == "barrier":
+        if solution.route.startswith("barrier"):
             return
         with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
             if not own.rounding:
@@ -152,11 +156,28 @@ class Solver:
         squared = square_root.squared_model(self.model)
         return None if squared is None else self.about(squared)
 
+    def _with_remark(self, solution: Solution) -> Solution:
+        """Say in the route if a user's prox does not leave a certified solution where it is."""
+        model, steps = self.model, self.model.penalty_steps if self._has_users_prox else 0.0
+        if self._has_users_prox and solution.lam > 0:
+            trial = solution.coef - steps * model.evaluate(solution).gradient
+            with np.errstate(all="ignore"):
+                moved = np.asarray(model.penalty.prox(trial.copy(), steps * solution.lam))
+            slack = max(_PROX_AGREEMENT, 1e3 * self.run.tol) * np.abs(trial).max()
+            if not np.all(np.abs(moved - solution.coef) <= slack):
+                solution.route += _PROX_SET_ASIDE
+        return solution
+
+    @cached
+    def _has_users_prox(self) -> bool:
+        penalty = self.model.penalty
+        return not penalty.built_in and penalty.provides("prox") and self.model.direct
+
     def _sharpened(self, solution: Solution) -> Solution:
         """Solve again by the barrier method if that would gain digits, and is affordable."""
         assert solution.bound is not None
         blunt = not solution.bound.sharp or solution.certificate.gap > self.run.tol
-        if not blunt or solution.route == "barrier":
+        if not blunt or solution.route.startswith("barrier"):
             return solution
         if not programs.fits(self.model, _LARGEST_SECOND_OPINION):
             return solution

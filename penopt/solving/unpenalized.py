@@ -77,7 +77,9 @@ def minimize_loss(solver: "Solver") -> tuple[Solution, bool]:
     if model.loss.of_residuals and not model.constraints:
         solution = Solution(coef, route="least squares", stable=True)
         if model.free_intercept:
-            solution.intercept = model.design.responses * model.design.totals(model.design.shares * model.y)
+            solution.intercept = model.design.responses * model.design.totals(
+                model.design.shares * model.y
+            )
         elif (stored := _uncentred_fit(model)) is not None:
             solution = replace(model.origin.from_data(*stored), route="least squares", stable=True)
         with np.errstate(all="ignore"):

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -48,12 +49,14 @@ def cross_check(
     prove: bool = False,
 ) -> Report:
     """Check each strength. The referee's certified solve pairs λ with r; it is not a leg."""
-    model, run = referee.model, referee.run
+    model, literal, run = referee.model, coordinates.literal, referee.run
     first = cvx.solver_name(solver)
     second = "CLARABEL" if first != "CLARABEL" else "SCS"
-    legs = {name: [Leg(model, first, run), Leg(model, second, run)] for name in _NAMES}
+    legs = {
+        name: [Leg(literal.model, first, run), Leg(literal.model, second, run)] for name in _NAMES
+    }
     legs["fista"] = [Leg(model, "native", run)]
-    plain = PlainModel(coordinates, tol, run)
+    plain = PlainModel(literal, tol, run)
     order = sorted(range(len(forms)), key=lambda k: forms[k].value, reverse=forms[0].kind != "r")
     rows, previous = [_unfinished(form) for form in forms], None
     with contextlib.suppress(OutOfTime):
@@ -67,7 +70,7 @@ def cross_check(
                 reference = error.fit
             # The proof goes first, so that a problem that it does not cover is refused at once.
             proof = _proof(coordinates, forms[k], reference) if prove else None
-            rows[k] = _Comparison(referee, forms[k], reference, tol).row(legs, plain)
+            rows[k] = _Comparison(referee, coordinates, forms[k], reference, tol).row(legs, plain)
             if proof is not None:
                 rows[k] = _with_proof(rows[k], proof)
             previous = reference if 0 < reference.lam < math.inf else None
@@ -104,14 +107,19 @@ def _unfinished(form: Form) -> Row:
 
 
 class _Comparison:
-    def __init__(self, referee: Solver, form: Form, reference: Solution, tol: float) -> None:
-        self.model, self.reference, self.tol = referee.model, reference, tol
+    """Compares in the model of the user's own expressions, which the CVXPY legs solve."""
+
+    def __init__(
+        self, referee: Solver, coordinates: Coordinates, form: Form, reference: Solution, tol: float
+    ) -> None:
+        self.model, self._coordinates, self.tol = coordinates.literal.model, coordinates, tol
+        self.reference = self._restated(reference)
         self.lam = form.value if form.kind == "lam" else reference.lam
         self.r = form.value if form.kind == "r" else reference.certificate.r
-        self._lam_slack = tol * max(self.lam, 1e-2 * typical_lam(self.model))
+        self._lam_slack = tol * max(self.lam, 1e-2 * typical_lam(referee.model))
         # Both cost solves or factorizations, so they are asked only about a difference.
         self.unique: Callable[[], bool | None] = cache(
-            lambda: is_unique(referee, Form("lam", self.lam), reference)
+            lambda: is_unique(referee, Form("lam", self.lam), reference, coordinates.sums)
         )
         self.multipliers = cache(lambda: correspondence.lam_for(referee, self.r))
 
@@ -124,7 +132,7 @@ class _Comparison:
             tried = []
             for leg in attempts:
                 if (answer := leg.solve(form)) is not None:
-                    tried.append(answer)
+                    tried.append(answer := self._restated(answer) if name == "fista" else answer)
                     if self._matches(name, answer):
                         break
             else:
@@ -158,6 +166,18 @@ class _Comparison:
             self.lam, self.r, dual, apart.coef, apart.fitted, apart.objective,
             verdict, tuple(faults), "; ".join(notes),
             radii.get("tikhonov", math.nan), radii.get("fista", math.nan),
+        )  # fmt: skip
+
+    def _restated(self, solution: Solution) -> Solution:
+        """Move a solution of the compiled model into the one with the user's expressions."""
+        own = self._coordinates
+        if own.literal is own:
+            return solution
+        moved = own.literal.from_data(*own.to_data(solution))
+        level = moved.intercept if self.model.free_intercept else 0.0
+        return replace(
+            moved, intercept=level, lam=solution.lam, converged=solution.converged,
+            certificate=solution.certificate,
         )  # fmt: skip
 
     def _matches(self, name: str, answer: Solution) -> bool:
@@ -210,7 +230,11 @@ class _Comparison:
         coef = _relative(
             (one.coef - other.coef) * model.spreads, self.reference.coef * model.spreads, least
         )
-        fitted = _relative(first.eta - second.eta, own.eta - self.reference.intercept, least)
+        fitted = _relative(
+            first.eta - second.eta,
+            own.eta - model.design.constants(self.reference.intercept),
+            least,
+        )
         values = [self._objective(model, each) for each in (one, other)]
         objective = abs(values[0] - values[1]) / max(abs(values[1]), 1e-2 * scales.loss)
         gradient = 0.0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from penopt.base.arrays import EPS, Array
+from penopt.base.arrays import EPS, Array, Expression, Values, largest
 from penopt.base.errors import NotConvergedError
 from penopt.base.run import Run
 from penopt.conic import plain
@@ -30,7 +30,7 @@ class PlainModel:
             coordinates.statement, coordinates.model, tol, run,
         )  # fmt: skip
         self._plain = plain.build(self._statement, Form("lam", 1.0))
-        self.is_solved = math.prod(self._statement.data.X.shape) <= _LARGEST_SOLVED
+        self.is_solved = self._model.n * self._model.design.base.p <= _LARGEST_SOLVED
         own = {self._plain.coef.id, self._plain.intercept.id} if self._statement.intercept else None
         used = {variable.id for variable in self._plain.problem.variables()}
         self._has_inner = bool(used - (own or {self._plain.coef.id}))
@@ -39,6 +39,7 @@ class PlainModel:
         """Return what the plain model holds against a certified answer, or "" if nothing."""
         model, proof, tol = self._model, answer.certificate, self._tol
         coef, intercept = model.origin.to_data(answer)
+        coef = coef.reshape(self._plain.coef.shape, order="F")
         try:
             loss, penalty = self._evaluate(coef, intercept)
         except NotConvergedError:
@@ -58,7 +59,7 @@ class PlainModel:
                 return f"the plain model reaches the objective {rival[0]:.8g}, below {own:.8g}"
         return ""
 
-    def _evaluate(self, coef: Array, intercept: float) -> tuple[float, float]:
+    def _evaluate(self, coef: Array, intercept: Values) -> tuple[float, float]:
         with cvx.quietly(), np.errstate(all="ignore"):
             self._plain.coef.value = coef
             if self._statement.intercept:
@@ -66,7 +67,14 @@ class PlainModel:
             loss = float(self._plain.loss.value)
             if not self._has_inner:
                 return loss, float(np.asarray(self._plain.penalty.value).item())
-        return loss, evaluate(lambda beta: plain.penalty_and_rules(self._statement, beta), coef)
+        return loss, evaluate(self._penalty, coef.ravel(order="F"))
+
+    def _penalty(self, flat: Expression) -> Any:
+        import cvxpy as cp
+
+        return plain.penalty_and_rules(
+            self._statement, cp.reshape(flat, self._plain.coef.shape, "F")
+        )
 
     def _solve(self, lam: float) -> tuple[float, float] | None:
         """Return the objective at Clarabel's answer, if that is feasible, and its rounding."""
@@ -77,7 +85,7 @@ class PlainModel:
             self._run.check_time()
             if not status.startswith("optimal"):
                 return None
-            coef, intercept = own.coef.value, float(own.intercept.value)
+            coef, intercept = own.coef.value, own.intercept.value
             edges = self._violation(coef, [*own.penalty.domain, *own.problem.constraints])
         try:
             loss, penalty = self._evaluate(coef, intercept)
@@ -92,7 +100,8 @@ class PlainModel:
 
         model, worst = self._model, 0.0
         scale = 1.0 if model.origin.scale is None else model.origin.scale
-        sizes = np.abs(coef) + 1e-3 * model.scales.response / (model.spreads * scale)
+        least = 1e-3 * model.scales.response / (model.spreads * scale)
+        sizes = np.abs(coef) + least.reshape(coef.shape, order="F")
         if rules is not None:  # in the smallest of the coefficients' units
             return max((np.max(rule.violation()) / sizes.min() for rule in rules), default=0.0)
         for constraint in self._statement.constraints:
@@ -102,18 +111,20 @@ class PlainModel:
                 if isinstance(constraint, LinearConstraint):
                     limits, image = constraint.limits, constraint.A @ coef
                     size = abs(constraint.A) @ sizes + EPS
-                worst = max(worst, float((np.abs(image - limits.prox(image)) / size).max()))
+                worst = max(worst, float((np.abs(image - limits.prox(image.T).T) / size).max()))
             elif not self._has_inner:
                 with cvx.quietly():
-                    beta = cp.Variable(len(coef), value=coef)
+                    beta = cp.Variable(coef.shape, value=coef)
                     worst = max(worst, relative_violation(plain.stated(constraint, beta), coef))
         return worst
 
-    def _loss_rounding(self, coef: Array, intercept: float) -> float:
+    def _loss_rounding(self, coef: Array, intercept: Values) -> float:
         """The plain model multiplies the raw columns in float64."""
         model, X = self._model, self._statement.data.X
-        used = np.flatnonzero(coef)
-        terms = (abs(X[:, used]) @ np.abs(coef[used])).max() + abs(intercept)
+        used = np.unique(coef.nonzero()[0])
+        terms = (
+            (abs(X[:, used]) @ np.abs(coef[used])).max() + largest(intercept) + model.offset_size
+        )
         shift = _ROUNDINGS * (terms + np.abs(model.origin.y).max() * model.loss.of_residuals)
         own = _ROUNDINGS * abs(model.least_loss)
         return shift * (model.scales.gradient + shift * model.scales.stiffness) + own
