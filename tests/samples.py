@@ -54,12 +54,14 @@ PENALTIES = {
         po.Custom(lambda b: cp.norm1(b) + cp.norm2(b)),
         lambda b: cp.norm1(b) + cp.norm2(b),
     ),
+    "not compiled": (po.Custom(lambda b: cp.pnorm(b, 3)), lambda b: cp.pnorm(b, 3)),
 }
 
 LOSSES = {
     "squared": (po.Squared(), lambda y, eta: cp.mean(cp.square(y - eta)) / 2),
     "logistic": (po.Logistic(), lambda y, eta: cp.mean(cp.logistic(eta) - cp.multiply(y, eta))),
     "poisson": (po.Poisson(), lambda y, eta: cp.mean(cp.exp(eta) - cp.multiply(y, eta))),
+    "gamma": (po.Gamma(), lambda y, eta: cp.mean(cp.multiply(y, cp.exp(-eta)) + eta)),
     "huber": (po.Huber(0.7), lambda y, eta: cp.mean(cp.huber(y - eta, 0.7)) / 2),
     "quantile": (
         po.Quantile(0.3),
@@ -84,7 +86,8 @@ for _name, _penalty in _unlisted(registry.PENALTIES, PENALTIES).items():
     if _penalty.convex:
         PENALTIES[_name] = _penalty, _penalty.expr
 for _name, _loss in _unlisted(registry.LOSSES, LOSSES).items():
-    LOSSES[_name] = _loss, lambda y, eta, loss=_loss: loss.expr(y, eta, 1 / len(y))
+    if _loss.response == "numbers":
+        LOSSES[_name] = _loss, lambda y, eta, loss=_loss: loss.expr(y, eta, 1 / len(y))
 
 
 def regression(n=41, p=P, seed=0, loss="squared"):
@@ -95,6 +98,8 @@ def regression(n=41, p=P, seed=0, loss="squared"):
     if loss == "poisson":
         return X, rng.poisson(np.exp(eta / 3)).astype(float)
     y = eta + 1.5 * rng.normal(size=n)
+    if loss == "gamma":
+        return X, np.exp(y / 2)
     return X, 1.0 * (y > np.median(y)) if loss == "logistic" else y
 
 

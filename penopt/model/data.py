@@ -55,6 +55,8 @@ class Data:
         y, classes = binary_response(y) if binary else (y, None)
         if response == "labels":
             y, classes = label_codes(y, "y")
+            if odd := [each for each in classes if isinstance(each, float) and each % 1]:
+                raise InputError(f"y must hold the label of a class, but it holds {odd[0]:g}.")
         if classes:
             self.schema = replace(self.schema, classes=classes)
         self.n, self.p = self.X.shape
