@@ -32,6 +32,12 @@ CONIC_ROUNDING = 1e-12
 # row at its kink. It is ten times finer than the default gap.
 TIE = 1e-11
 
+# How many roundings of its gradient a fit may be from stationary, and still have all its digits.
+STATIONARY = 300
+
+# The move of a prediction within which the curvature of a built-in likelihood at most halves.
+LONGEST_MOVE = 0.5
+
 
 def sum_rounding(count: int) -> float:
     """Return the error of a sum of products, relative to the sum of their sizes.

@@ -1,12 +1,13 @@
 """Certify a solution: by the cheap bound first, and by a careful one where that fails."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.base.run import Run
-from penopt.certify import local, primal, programs, refinement, scaling
+from penopt.certify import convexity, local, primal, programs, refinement, scaling
 from penopt.certify.certificate import Certificate, verdict
 from penopt.certify.primal import Exact
 from penopt.model.lowering import Lowered
@@ -32,11 +33,8 @@ def certify(
     if solution.bound is not None:
         return against(model, form, solution, solution.bound, run)
     lam, found = solution.lam, []
-    if lam > 0 and solution.stored is None and not carefully and scaling.applies(model):
-        if part is not None and model.direct and model.penalty.l1_l2():
-            measured, bound = scaling.on_columns(model, *part, solution, run)
-        else:
-            measured, bound = scaling.whole(model, solution, run)
+    cheap = lam > 0 and solution.stored is None and not carefully
+    for measured, bound in _cheap_bounds(model, solution, part, run) if cheap else ():
         proof = _record(model, form, solution, measured, bound, run)
         # No care will certify a point that is plainly short of the solution.
         if (proof and bound.sharp) or max(proof.kkt, proof.infeasibility) > 1e4 * run.tol:
@@ -67,11 +65,28 @@ def certify(
     return _record(model, form, solution, measured, best, run)
 
 
+def _cheap_bounds(
+    model: Model, solution: Solution, part: tuple[Model, Array] | None, run: Run
+) -> Iterator[tuple[Measured, Bound]]:
+    if scaling.applies(model):
+        if part is not None and model.direct and model.penalty.l1_l2():
+            yield scaling.on_columns(model, *part, solution, run)
+        else:
+            yield scaling.whole(model, solution, run)
+    if convexity.applies(model):
+        yield convexity.bound(model, solution, run)
+
+
 def against(model: Model, form: Form, solution: Solution, bound: Bound, run: Run) -> Certificate:
     """Judge a point by a bound from elsewhere."""
-    if model.loss.quadratic and not (model.constraints or model.mapped or solution.stored):
-        sizes = primal.sizes_at(model, solution, model.magnitudes, model.loss.total_weight)
+    loss, trusted = model.loss, model.penalty.built_in or not (model.constraints or model.mapped)
+    if loss.built_in and loss.strictly_convex and trusted and not solution.stored:
+        stiffness = np.sum(
+            loss.curvature(model.y, model.evaluate(solution).eta, model.weights) + np.zeros(model.n)
+        )
+        sizes = primal.sizes_at(model, solution, model.magnitudes, stiffness)
         measured = primal.in_float64(model, solution, sizes, abs(model.design.removed))
+        measured = measured._replace(violation=primal.violation(model, solution.coef, run))
         if proof := _record(model, form, solution, measured, bound, run):
             return proof
     return _record(model, form, solution, measure(model, solution).measured(run), bound, run)

@@ -54,8 +54,10 @@ def in_float64(model: Model, solution: Solution, sizes: Sizes, removed: Values) 
         + per_term * sizes.gradient * sizes.predictions
         + (per_term * level + EPS * abs(model.y_centre)) ** 2 * sizes.stiffness
     )
-    excess = point.loss - model.least_loss
-    return Measured(point.loss, excess, value, rounding, _penalty_rounding(model, coef, value))
+    own = _penalty_rounding(model, coef, value)
+    if model.mapped and model.penalty.plain:  # Dβ cancels
+        own = own + penalty_rounding(model, coef)
+    return Measured(point.loss, point.loss - model.least_loss, value, rounding, own)
 
 
 class Exact:

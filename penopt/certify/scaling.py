@@ -1,10 +1,10 @@
 """The cheap bound, in float64: the gradient, widened by its rounding and scaled into Ω's dual ball.
 
 The dual point is θ = ∇L(η), moved off the directions that Ω does not restrain, with u = −Zᵀθ less
-the constraints' multipliers. Both are divided by s ≥ 1 until Ω*(u/λ) is finite. The dual function
+the other terms' multipliers. Both are divided by s ≥ 1 until Ω*(u/λ) is finite. The dual function
 is concave and is inf L at zero, so the bound on (L − inf L) + λΩ is
 
-    (L − inf L − cost of moving θ + uᵀb − slack of the constraints)/s − λΩ*(u/sλ).
+    (L − inf L − cost of moving θ + uᵀb − slack + the other terms)/s − λΩ*(u/sλ).
 """
 
 import math
@@ -14,29 +14,43 @@ import numpy as np
 
 from penopt.base.arrays import EPS, Array, Values, column, largest, pick
 from penopt.base.run import Run
-from penopt.base.tolerances import FEW_ROUNDINGS, sum_rounding
+from penopt.base.tolerances import FEW_ROUNDINGS, LONGEST_MOVE, STATIONARY, sum_rounding
 from penopt.certify.primal import Sizes, in_float64, sizes_at, violation
-from penopt.constraints import Bounds
-from penopt.model.model import Model
+from penopt.certify.terms import minorant, with_multipliers
+from penopt.model.model import Model, once_per_model
+from penopt.model.pieces import pooled
 from penopt.model.proximal import prox_of
 from penopt.model.records import Bound, Measured, Point, Solution
+from penopt.penalties.base import Penalty
 from penopt.penalties.elastic_net import L1L2
 
 # Where rounding is a larger share of the multiplier than this, a Gram matrix has cost the
 # coefficients over a hundred times the error of a QR solve.
 _SHARP = 1e-9
-_STATIONARY = 300  # roundings of the gradient
-_LONGEST_MOVE = 0.5  # of a prediction; within it the logistic and Poisson curvatures at most halve
 
 
 def applies(model: Model) -> bool:
-    penalty, loss = model.penalty, model.loss
-    if not (penalty.has_dual and loss.smooth and loss.built_in):
+    if not (model.loss.smooth and model.loss.built_in):
         return False
-    if not model.constraints:
-        return model.direct
-    single = len(model.pieces) == 1 + len(model.constraints) and model.pieces[0].matrix is None
-    return single and all(isinstance(atom, Bounds) for atom, _ in model.constraints)
+    return model.penalty.has_dual if model.direct else _absorbing(model) is not None
+
+
+@once_per_model
+def _absorbing(model: Model) -> int | None:
+    """Return which term takes what the others leave: one on the coefficients, with a dual.
+
+    Scaling the others' multipliers needs them to be least, and 0, at the dual point 0.
+    """
+    pieces = model.pieces
+    own = [k for k, piece in enumerate(pieces) if piece.penalized and piece.matrix is None]
+    if not all(piece.atom.built_in for piece in pieces[1:]):
+        return None
+    if sum(piece.penalized for piece in pieces) == 1:
+        return 0 if own and model.penalty.has_dual else None
+    whole = (
+        k for k in own if pieces[k].atom.has_dual and not pieces[k].atom.null_space(model.p).size
+    )
+    return next(whole, None) if model.penalty.plain else None
 
 
 def on_columns(
@@ -93,9 +107,12 @@ def _bound(
         drift, cost, shrink = _move_off_free_directions(model, point, curvature, error)
         error = error + drift
     u, uncertainty = -point.gradient, column(error) * magnitudes
-    if model.constraints:
-        held, unsure, slack = _held_by_constraints(model, solution)
-        u, uncertainty, cost = u - held, uncertainty + unsure, cost + slack
+    steps = model.probing_steps
+    if not model.direct:
+        terms = with_multipliers(model, solution)
+        penalty = terms.pop(_absorbing(model) or 0)[0].atom
+        others, steps = minorant(model, solution, terms, run), pooled(model.steps, penalty, 1.0)
+        u, uncertainty, cost = u - others.slope, uncertainty + others.unsure, cost - others.value
         measured = measured._replace(violation=violation(model, coef, run))
 
     worst = _restrained(model, u + np.copysign(uncertainty, u)) / column(lam)
@@ -106,7 +123,7 @@ def _bound(
             shrink = max(shrink, penalty.domain_gauge(_restrained(model, other) / lam))
     paired = np.vecdot(u, coef) - np.vecdot(uncertainty, np.abs(coef))
     value, sharp = (measured.excess - measured.loss_rounding - cost + paired) / shrink, True
-    kkt = _kkt(model, solution, u, sizes, run)
+    kkt = _kkt(model, solution, penalty, u * steps, steps, sizes, run)
     slope = kkt * sizes.kkt_unit
     if penalty.provides("conjugate"):
         conjugate = lam * penalty.conjugate(worst / column(shrink))
@@ -115,7 +132,7 @@ def _bound(
             sharp = max(error, slope) <= _SHARP * np.abs(u / magnitudes).max()
     # Between nearly equal columns, a slope far below the tolerance still decides the coefficients.
     noise = error + EPS * sizes.stiffness * sizes.predictions
-    sharp &= slope <= _STATIONARY * noise
+    sharp &= slope <= STATIONARY * noise
     return measured, Bound(lam, value, kkt, sharp), error
 
 
@@ -170,27 +187,23 @@ def _move_off_free_directions(
         box = model.loss.box(model.weights)
         assert box is not None
         shrink = box.gauge(np.abs(theta) + curvature * move) * (1 + FEW_ROUNDINGS)
-    elif not model.loss.quadratic and move > _LONGEST_MOVE:
+    elif not model.loss.quadratic and move > LONGEST_MOVE:
         cost = math.inf
     return along * math.sqrt(steepest / least), cost, shrink
 
 
-def _held_by_constraints(model: Model, solution: Solution) -> tuple[Array, Array, float]:
-    """Return ΣAᵀv over the constraints' multipliers v, its rounding, and Σ|v|·slack."""
-    held, unsure, slack = np.zeros(model.p), np.zeros(model.p), 0.0
-    for piece, own in zip(model.pieces[1:], (solution.multipliers or [])[1:], strict=False):
-        own = piece.atom.valid_multipliers(own)
-        image, sizes = piece.image(solution.coef), piece.absolute()
-        held += piece.adjoint(own)
-        slack += piece.atom.complementarity(image, own)
-        unsure += sum_rounding(len(own) + model.p) * sizes.adjoint(np.abs(own))
-    return held, unsure, slack
-
-
-def _kkt(model: Model, solution: Solution, u: Array, sizes: Sizes, run: Run) -> Values:
+def _kkt(
+    model: Model,
+    solution: Solution,
+    penalty: Penalty,
+    move: Array,
+    steps: Values,
+    sizes: Sizes,
+    run: Run,
+) -> Values:
     """Take one proximal step, by a prox that shares no fault with the solver's where possible."""
-    coef, steps, penalty = solution.coef, model.probing_steps, model.penalty
-    trial, strengths = coef + steps * u, steps * column(solution.lam)
+    coef = solution.coef
+    trial, strengths = coef + move, steps * column(solution.lam)
     if (weights := penalty.l1_l2()) is not None:
         moved = L1L2.prox(
             penalty if isinstance(penalty, L1L2) else L1L2(*weights), trial, strengths

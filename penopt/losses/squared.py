@@ -67,7 +67,7 @@ class SquareRoot(ResidualLoss):
         return unit * cp.norm2(cp.multiply(np.sqrt(w), eta - y / unit))
 
     def atom(self, y: Array, w: Values) -> Any:
-        return _Distance(np.sqrt(w) * y)
+        return Distance(np.sqrt(w) * y)
 
     def kinks(self, y: Array, eta: Array, slack: float) -> int:
         return len(y) if np.abs(eta - y).max() <= slack else 0
@@ -76,7 +76,7 @@ class SquareRoot(ResidualLoss):
         return f"√({mean} (yᵢ − ηᵢ)²)"
 
 
-class _Distance:
+class Distance:
     """h(z) = ‖z − centre‖₂."""
 
     built_in = True

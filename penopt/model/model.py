@@ -4,13 +4,14 @@ The coefficients are b = s∘β and act on centred columns. With the squared los
 removes the intercept; other losses keep it as a variable.
 """
 
+import math
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from penopt.base.arrays import EPS, Array, Values, largest, weighted_squares
+from penopt.base.arrays import EPS, Array, Values, dense, largest, weighted_squares
 from penopt.base.coupling import bent
 from penopt.base.immutable import cached
 from penopt.base.tolerances import NEARLY_EXACT
@@ -24,6 +25,7 @@ from penopt.penalties.base import Penalty, Term
 from penopt.penalties.separable import PiecewiseSum
 
 _LARGEST_GRAM = 6000
+_LARGEST_DENSIFIED = 20_000  # entries of a term's matrix; sparse arithmetic has its overhead
 _OUTLYING = 100.0  # times the median size of y; a robust loss takes no scale from beyond it
 
 Value = TypeVar("Value")
@@ -257,6 +259,8 @@ class Model:
         pieces = []
         for terms, penalized in ((self.penalty.terms(self.p), True), (self.constraints, False)):
             for atom, matrix in terms:
+                if matrix is not None and math.prod(matrix.shape) <= _LARGEST_DENSIFIED:
+                    matrix = dense(matrix)
                 steps = self.steps if matrix is None else (matrix * matrix) @ self.steps
                 steps = np.where(steps > 0, steps, 1.0)
                 pieces.append(Piece(atom, matrix, pooled(steps, atom, 0.1), penalized))

@@ -6,6 +6,10 @@ import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.model.model import Model, once_per_model
+from penopt.model.records import Form
+
+NEGLIGIBLE_LAM = 1e-11  # of the typical one; near it the loss stops falling, to rounding
+_FIRST_SHARE = 0.15
 
 
 @once_per_model
@@ -47,6 +51,16 @@ def strong_lam(model: Model) -> float:
             coef = _sized(model, model.steps * descent * (urgency >= least))
             levels.append(float(descent @ coef) / (float(penalty.value(coef)) or math.inf))
     return max(level for level in levels if level < math.inf)
+
+
+def first_lam(model: Model, form: Form) -> float:
+    """Start below lam_max. On raw columns that is far off, but λ·r is under the null loss too."""
+    lam = _FIRST_SHARE * strong_lam(model)
+    if form.kind == "r" and form.value > 0 and model.penalty.vanishes_at_zero:
+        return min(
+            lam, max(2 * _FIRST_SHARE * model.scales.loss / form.value, NEGLIGIBLE_LAM * lam)
+        )
+    return lam
 
 
 def variation(model: Model, coef: Array) -> float:

@@ -7,10 +7,6 @@ import numpy as np
 
 from penopt.base.arrays import Array, Matrix, Values
 from penopt.base.face import Jacobian
-from penopt.base.immutable import cached
-from penopt.losses.robust import Kinks
-from penopt.penalties.base import Penalty
-from penopt.penalties.separable import PiecewiseSum
 
 _LARGEST_DIFFERENCED = 400
 
@@ -25,27 +21,13 @@ class Block:
     matrix: Matrix
     step: Values
     plain: bool = False  # the matrix only selects the coefficients
+    penalized: bool = False
 
     def __post_init__(self) -> None:
         self.transposed, self.sizes = self.matrix.T, abs(self.matrix)
         self.has_face = hasattr(self.atom, "face") and (
             not hasattr(self.atom, "provides") or self.atom.provides("face")
         )
-
-    @cached
-    def kinks(self) -> Array | None:
-        """Rows c, a, b and q, if the term is Σ max(aᵢ(zᵢ − cᵢ), bᵢ(zᵢ − cᵢ)) + ½qᵢzᵢ²."""
-        atom, zeros = self.atom, np.zeros(self.matrix.shape[0])
-        if isinstance(atom, Kinks):
-            return np.array([part + zeros for part in (atom.centre, atom.left, atom.right, 0.0)])
-        if isinstance(atom, PiecewiseSum) and len(atom.pieces.knots) == 1:
-            own = atom.pieces.scaled(self.strength)
-            if not own.curvature.any():
-                return np.vstack([own.knots, own.left, own.right, zeros])
-        if isinstance(atom, Penalty) and atom.built_in and (weights := atom.l1_l2()) is not None:
-            l1, l2 = (self.strength * (own + zeros) for own in weights)
-            return np.array([zeros, -l1, l1, l2])
-        return None
 
     def nearest(self, image: Array, u: Array, sigma: float) -> Array:
         step = self.step / sigma

@@ -6,45 +6,63 @@ exact finish is then Newton's method on the optimality conditions in x and the m
 """
 
 import contextlib
-from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from penopt.base.arrays import (
     EPS,
+    TINY,
     Array,
-    Matrix,
-    Values,
-    dense,
-    side_by_side,
     soft_threshold,
     times,
 )
-from penopt.base.immutable import cached
+from penopt.base.face import Jacobian
 from penopt.base.run import Run
-from penopt.linalg.systems import normal_solver, require_little_fill
+from penopt.linalg.systems import normal_solver
 from penopt.model.model import Model
 from penopt.model.proximal import prox_of
-from penopt.model.records import Solution
-from penopt.native import kinked
+from penopt.model.records import Form, Solution
 from penopt.native.blocks import Block, curvature_rows, snap
+from penopt.native.primal_dual import PrimalDual
+from penopt.native.smooth_part import LARGEST_DENSE, SmoothPart
+from penopt.native.term_rows import NoRows, TermRows
 
 _NEWTON_LIMIT = 40
-_LARGEST_DENSE = 150
+_GOOD_ENOUGH = 1e-12  # at the end of a central path, where no finish gains the last digits
+_LARGEST_DENSE_SYSTEM = 600
+_STEADINESS = 1e-13  # the least ratio of a proximal term to the stiffest curvature
+_LONGEST_STRIDE, _SHORT_STRIDE = 1.6, 0.05  # in log λ
+_LONGEST_SEARCH, _WIDEST_SEARCH = 40, 1e6  # steps and the factor on λ, after which it is given up
+
+
+class _Patience(NamedTuple):
+    """Below an error of ``level``, so many rounds may fail to shrink it by the factor ``gain``."""
+
+    level: float
+    gain: float
+    stalls: int
+
+
+_PATIENCE, _SHORT_PATIENCE = _Patience(1e-11, 0.7, 5), _Patience(1e-9, 0.1, 0)
+
+
+class _State(NamedTuple):
+    error: float
+    x: Array
+    u: list[Array]
+    lam: float
 
 
 class Splitting:
-    """The splitting solver of one model at one λ."""
+    """The splitting solver of one model at one λ, or from that λ to where a ``limit`` is met."""
 
-    def __init__(self, model: Model, lam: float, run: Run) -> None:
+    def __init__(self, model: Model, lam: float, run: Run, limit: Form | None = None) -> None:
         from scipy import sparse
 
-        self.model, self.lam, self.run = model, lam, run
+        self.model, self.lam, self.run, self._limit = model, lam, run, limit
         p, extra = model.p, model.levels
-        small, self._means = p <= _LARGEST_DENSE, np.zeros(p)
-        if model.design.is_sparse:
-            matrix, self._means = model.design.explicit()
-            require_little_fill(matrix)
+        small, self._loss = p <= LARGEST_DENSE, SmoothPart(model)
         self.metric = np.append(1 / model.steps, [model.scales.stiffness] * extra)
         self.sizes = model.scales.gradient * np.append(model.spreads, [1.0] * extra)
         identity = np.eye(p, p + extra) if small else sparse.eye_array(p, p + extra, format="csr")
@@ -54,74 +72,92 @@ class Splitting:
             plain, strength = matrix is None, lam if penalized else 1.0
             matrix = identity if matrix is None else matrix @ identity
             prox = prox_of(model, atom, matrix.shape[0], run)
-            self.blocks.append(Block(atom, prox, strength, matrix, step, plain))
+            self.blocks.append(Block(atom, prox, strength, matrix, step, plain, penalized))
         self._root = np.sqrt(model.weights) + np.zeros(model.n)
         if not model.loss.smooth:
-            rows, atom = times(self._design, self._root[:, None]), model.loss_atom
+            rows, atom = times(self._loss.matrix, self._root[:, None]), model.loss_atom
             self.blocks.append(Block(atom, atom.prox, 1.0, rows, 1 / model.scales.stiffness))
-        self._gram = None
-        if model.loss.quadratic and model.suits_gram and (small or not model.design.is_sparse):
-            ends = np.c_[np.tile(self._means, (extra, 1)), np.eye(extra)]
-            self._gram = model.loss.total_weight / model.design.responses * ends.T @ ends
-            self._gram[:p, :p] += model.gram
+        # A sparse factor that dense rows correct loses all its digits where it is nearly singular.
+        self._steadiness = _STEADINESS * (p > _LARGEST_DENSE_SYSTEM and not self._loss.has_gram)
+        self._stride, self._turn = _LONGEST_STRIDE, 0.0
         self._exact = all(block.atom.built_in for block in self.blocks)
 
     def solve(self, start: Solution, accuracy: float, finish: bool) -> Solution:
         """Iterate to a relative KKT residual of ``accuracy``, or with ``finish`` to rounding."""
         x, u = self._unpack(start)
-        error = self._error(x, u)
-        best, warm = (error, x, u), start.multipliers is not None
+        error, first = self._error(x, u), self.lam
+        best, warm = _State(error, x, u, self.lam), start.multipliers is not None
         goal = accuracy if not finish else 20 * EPS if self._exact else 1e-12
         if finish and warm and best[0] > goal:
             best = self._finish(x, u, 100.0)
-        if finish and best[0] > goal and (inside := self._from_inside()) is not None:
-            error, x, u = inside
-            best, warm = self._finish(x, u, 100.0), True
+        patience = _PATIENCE
+        if finish and best[0] > goal:
+            if (inside := self._from_inside(self._unpack(self.model.start())[0], goal)) is not None:
+                best, warm, (error, x, u, _) = inside, True, inside
+                goal, patience = max(goal, _GOOD_ENOUGH), _SHORT_PATIENCE
+            self._use(best.lam)
         sigma, top = (100.0 if warm else 1.0), 1e11 if self._exact else 1e4
-        apart, stalls = np.inf, 0
+        apart, stalls, failures, pause = np.inf, 0, 0, 0
         for count in range(100):
-            if finish and best[0] > goal and error < 1e-3 and (count or not warm):
+            near = error < 1e-3 or (self._limit is not None and apart < 1e-2 and error < 0.1)
+            if finish and best[0] > goal and near and (count or not warm) and count >= pause:
                 best = min(best, self._finish(x, u, sigma), key=lambda state: state[0])
+                failures += 1
+                pause = count + failures // 2  # without strict complementarity it never succeeds
             if best[0] <= goal:
                 break
             tolerance = max(0.03 * min(error, apart, 1e-2), 4 * EPS)
             x, u, steps = self._minimize(x, u, sigma, tolerance)
             before, (apart, error) = apart, self._errors(x, u)
-            stalls = 0 if error < 0.7 * best[0] or best[0] > 1e-11 else stalls + 1
-            best = min(best, (error, x, u), key=lambda state: state[0])
-            if stalls > 5:
+            stalls = 0 if error < patience.gain * best[0] or best[0] > patience.level else stalls + 1
+            best = min(best, _State(error, x, u, self.lam), key=lambda state: state[0])
+            if stalls > patience.stalls:
                 break
+            if self._limit is not None:
+                x, u, far = self._towards_limit(x, u, sigma)
+                if (
+                    count > _LONGEST_SEARCH
+                    or not 1 / _WIDEST_SEARCH < self.lam / first < _WIDEST_SEARCH
+                ):
+                    best = _State(np.inf, x, u, self.lam) if far else best
+                    break
             # The multiplier update loses σ roundings, which show in the gradient alone.
             if apart < 0.01 * error and error < 30 * EPS * sigma:
                 sigma = max(sigma / 30, 1.0) if apart < 1e-13 else sigma
-            elif steps == _NEWTON_LIMIT and error > 1e3 * best[0]:  # too stiff for float64
-                (error, x, u), sigma, top = best, sigma / 100, sigma / 10
+            elif (steps == _NEWTON_LIMIT or sigma > 1e4) and error > 1e3 * best[0]:  # too stiff
+                (error, x, u, lam), sigma, top = best, sigma / 100, sigma / 10
+                self._use(lam)
             elif steps < 25 and (apart > 0.02 * before or count == 0):
-                sigma = min(sigma * (10 if steps < 6 else 3), top)
-        solution = self._pack(best[1], best[2])
-        solution.converged = best[0] <= max(accuracy, 1e-11)
+                sigma = min(sigma * (10 if steps < 6 or (steps < 15 and failures > 2) else 3), top)
+        self._use(best.lam)
+        solution = self._pack(best.x, best.u)
+        solution.converged = best[0] <= max(accuracy, patience.level)
         return solution
 
-    def _from_inside(self) -> tuple[float, Array, list[Array]] | None:
-        """Return the error, x and u at the end of a central path, if one leads close enough."""
-        loss = self.model.loss
-        if (loss.smooth and not loss.quadratic) or not kinked.applies(self.blocks):
-            return None
-        smooth = self._loss_curvature(0 * self.metric)
-        stationarity = partial(self._stationarity, rough=True)
-        system = kinked.Kinked(self.blocks, smooth, stationarity, self.metric)
-        with contextlib.suppress(np.linalg.LinAlgError):
-            x, u = system.solve(self.model.scales.loss, self.run)
-            # The error is relative to x, which an unstable step may have blown up.
-            if (error := self._error(x, u)) * (self._sizes_at(x)[0] / self.sizes[0]) < 1e-4:
-                return error, x, u
-        return None
+    def _from_inside(self, x: Array, goal: float) -> _State | None:
+        """Follow a central path, and finish from its end, if the terms have one."""
+        model, best, limit = self.model, None, self._limit
+        if limit is not None and not self._is_budget:
+            limit = Form("delta", limit.value - model.least_loss)
+        with contextlib.suppress(np.linalg.LinAlgError, NoRows):
+            method = PrimalDual(
+                TermRows(self.blocks), self._loss, self.metric, model.scales.loss, limit
+            )
+            for point, u, lam in method.follow(x, self.lam, self.run):
+                self._use(lam)
+                state = self._finish(point, u, 100.0)
+                # The error is relative to x, which an unstable step may have blown up.
+                if state.error * (self._sizes_at(state.x)[0] / self.sizes[0]) < 1e-4:
+                    best = min(best or state, state, key=lambda each: each.error)
+                if state.error <= goal:
+                    break
+        return best
 
     def _minimize(
         self, x: Array, u: list[Array], sigma: float, tolerance: float
     ) -> tuple[Array, list[Array], int]:
         """Minimize the proximal augmented Lagrangian in x; return it with the new multipliers."""
-        centre, anchor = x, self.metric * (1e-4 / sigma)
+        centre, anchor = x, self.metric * max(1e-4 / sigma, self._steadiness * sigma)
 
         def state(x: Array) -> tuple[Array, list[Array], list[Array], list[Array]]:
             images = [block.matrix @ x for block in self.blocks]
@@ -137,11 +173,11 @@ class Splitting:
         while count < _NEWTON_LIMIT:
             count += 1
             self.run.check_time()
-            parts = self._loss_curvature(x)
+            parts, jacobians = self._loss.curvature(x), []
             for block, image, own, z in zip(self.blocks, images, u, nearest, strict=True):
-                jacobian = block.jacobian(image, own, z, sigma)
-                parts += curvature_rows(block, jacobian, lambda j: sigma * (1 - j))
-            move = -normal_solver(anchor, parts)(gradient)
+                jacobians.append(block.jacobian(image, own, z, sigma))
+                parts += curvature_rows(block, jacobians[-1], lambda j: sigma * (1 - j))
+            move = -(solve := normal_solver(anchor, parts))(gradient)
             descent = float(gradient @ move)
             if not descent < 0:
                 break
@@ -163,11 +199,74 @@ class Splitting:
             worst = np.abs(gradient / self._sizes_at(x)).max()
             if worst <= max(tolerance, 8 * EPS * sigma):
                 break
+        self._latest = solve, jacobians
         return x, updated, count
 
-    def _finish(self, x: Array, u: list[Array], sigma: float) -> tuple[float, Array, list[Array]]:
-        """Apply Newton's method to ∇f + ΣDᵀu = 0 and Dx = prox(Dx + u); return the best point."""
-        best, misses = (self._error(x, u), x, u), 0
+    def _towards_limit(
+        self, x: Array, u: list[Array], sigma: float
+    ) -> tuple[Array, list[Array], bool]:
+        """Take a Newton step in λ on the latest augmented Lagrangian; tell if it was a long one."""
+        solve, jacobians = self._latest
+        rates = self._rates(u, jacobians, lambda j: j)
+        velocity = -solve(self._adjoint(rates))
+        miss, gradient = self._shortfall(x, u)
+        wanted = (
+            miss / min(gradient @ velocity, -TINY)
+            if self._is_budget
+            else miss / max(gradient @ velocity, TINY)
+        )
+        # Where λ has turned back, its steps shorten, as in a bisection.
+        self._stride *= 0.5 if wanted * self._turn < 0 else 1.2
+        self._stride, self._turn = min(self._stride, _LONGEST_STRIDE), wanted
+        ratio = np.clip(1 + wanted / self.lam, np.exp(-self._stride), np.exp(self._stride))
+        self._use(ratio * self.lam)
+        u = [
+            own * ratio if block.penalized else own
+            for block, own in zip(self.blocks, u, strict=True)
+        ]
+        return x, u, abs(np.log(ratio)) > _SHORT_STRIDE
+
+    def _rates(self, u: list[Array], jacobians: list[Jacobian], function: Any) -> list[Array]:
+        """Return how each multiplier changes with λ, while x stays."""
+        return [
+            jacobian.apply(function, 1.0, own / self.lam) if block.penalized else 0 * own
+            for block, own, jacobian in zip(self.blocks, u, jacobians, strict=True)
+        ]
+
+    def _shortfall(self, x: Array, u: list[Array]) -> tuple[float, Array]:
+        """Return the limit less Ω or L, as the terms' faces continue them, and their gradient."""
+        assert self._limit is not None
+        model, miss = self.model, self._limit.value
+        if not self._is_budget and model.loss.smooth:
+            return miss - model.least_loss - self._loss.value(x, False), self._loss.gradient(
+                x, False
+            )
+        gradient, miss = np.zeros(len(x)), miss - model.least_loss * (not self._is_budget)
+        for block, own in zip(self.blocks, u, strict=True):
+            if block.penalized if self._is_budget else block is self.blocks[-1]:
+                nearest = block.nearest(image := block.matrix @ x, own, 1.0)
+                miss -= block.atom.value(nearest) + own @ (image - nearest) / block.strength
+                gradient += block.transposed @ own / block.strength
+        return miss, gradient
+
+    @property
+    def _is_budget(self) -> bool:
+        return self._limit is not None and self._limit.kind == "r"
+
+    def _use(self, lam: float) -> None:
+        self.lam = lam
+        for block in self.blocks:
+            block.strength = lam if block.penalized else 1.0
+
+    def _adjoint(self, u: list[Array]) -> Any:
+        return sum(block.transposed @ own for block, own in zip(self.blocks, u, strict=True))
+
+    def _finish(self, x: Array, u: list[Array], sigma: float) -> "_State":
+        """Apply Newton's method to ∇f + ΣDᵀu = 0 and Dx = prox(Dx + u); return the best point.
+
+        A limit is one more equation, for λ.
+        """
+        best, misses, first = _State(self._error(x, u), x, u, self.lam), 0, self.lam
         give = min(1e-7, 1e-3 / sigma) if self._exact else 1e-6  # regularizes dependent rows
 
         def inverse(j: Array) -> Array:
@@ -178,14 +277,25 @@ class Splitting:
 
         for _ in range(12):
             self.run.check_time()
-            parts, shifted, jacobians = self._loss_curvature(x), [], []
+            parts, shifted, jacobians = self._loss.curvature(x), [], []
             for block, own in zip(self.blocks, u, strict=True):
                 image = block.matrix @ x
                 nearest = block.nearest(image, own, 1.0)
                 jacobians.append(block.jacobian(image, own, nearest, 1.0))
                 parts += curvature_rows(block, jacobians[-1], stiffness)
                 shifted.append(own + jacobians[-1].apply(inverse, block.step, image - nearest))
-            move = -normal_solver(1e-11 * self.metric, parts)(self._stationarity(x, shifted))
+            solve = normal_solver(max(1e-11, self._steadiness / give) * self.metric, parts)
+            move = -solve(self._stationarity(x, shifted))
+            if self._limit is not None:
+                rates = self._rates(u, jacobians, lambda j: j / (j + give))
+                velocity, (miss, gradient) = -solve(self._adjoint(rates)), self._shortfall(x, u)
+                if not abs(change := (miss - gradient @ move) / (gradient @ velocity)) < self.lam:
+                    break
+                move, shifted = (
+                    move + change * velocity,
+                    [own + change * rate for own, rate in zip(shifted, rates, strict=True)],
+                )
+                self._use(self.lam + change)
             if not self._sizes_at(move)[0] < 3 * self._sizes_at(x)[0]:
                 break  # on a wrong face the objective may be unbounded
             x = x + move
@@ -196,53 +306,14 @@ class Splitting:
             error = self._error(x, u)
             misses += not error < 0.5 * best[0]
             if error < best[0]:
-                best = (error, x, u)
+                best = _State(error, x, u, self.lam)
             if misses > 2 or best[0] <= 2 * EPS or not error < 1:
                 break
+        self._use(first)
         return best
 
     def _stationarity(self, x: Array, u: list[Array], rough: bool = False) -> Array:
-        total = self._loss_gradient(x, rough)
-        for block, own in zip(self.blocks, u, strict=True):
-            total += block.transposed @ own
-        return total
-
-    def _loss_gradient(self, x: Array, rough: bool) -> Array:
-        """The Gram matrix is faster than the data, but has lost digits that the finish needs."""
-        model, coef = self.model, x[: self.model.p]
-        if rough and self._gram is not None:
-            return self._gram @ x - np.append(model.correlations, [0.0] * model.levels)
-        if not model.loss.smooth:
-            return np.zeros(len(x))
-        eta = model.design.predict(coef) + model.design.constants(self._level(x))
-        theta = model.loss.gradient(model.y, eta, model.weights)
-        gradient = model.design.correlate(theta) + theta.sum() * self._means
-        return np.append(gradient, model.design.totals(theta)) if model.intercept else gradient
-
-    def _level(self, x: Array) -> Values:
-        model = self.model
-        if not model.intercept:
-            return 0.0
-        return model.design.as_level(x[model.p :]) + self._means @ x[: model.p]
-
-    @cached
-    def _design(self) -> Matrix:
-        """The columns as a plain matrix, followed by that of the intercept."""
-        model, matrix = self.model, self.model.design.explicit()[0]
-        return side_by_side([matrix, model.design.indicators()]) if model.intercept else matrix
-
-    def _loss_curvature(self, x: Array) -> list[tuple[Matrix, Array | None]]:
-        model = self.model
-        if self._gram is not None:
-            return [(self._gram, None)]
-        if not model.loss.smooth:
-            return []
-        at = (model.y, self._design @ x, model.weights)
-        parts = [(self._design, model.loss.curvature(*at) + np.zeros(model.n))]
-        if (coupling := model.loss.coupling(*at)) is None:
-            return parts
-        rows, mixed = dense(self._design), coupling.of(self._design)
-        return [((rows.T * parts[0][1]) @ rows - mixed.T @ mixed, None)]
+        return self._loss.gradient(x, rough) + self._adjoint(u)
 
     def _sizes_at(self, x: Array) -> Array:
         """Return the sizes against which the gradient's entries are judged."""
@@ -265,11 +336,14 @@ class Splitting:
                 worst = max(worst, 1e-3 * block.strength * abs(rise) / unit**2)
             sizes = sizes + largest * np.sqrt(self.metric)
         error = max(worst, np.abs(self._stationarity(x, u) / sizes).max())
+        if self._limit is not None:
+            miss, gradient = self._shortfall(x, u)
+            error = max(error, abs(miss) / (np.abs(gradient) @ np.abs(x) + abs(self._limit.value)))
         return worst, float(error) if np.isfinite(error) else np.inf
 
     def _unpack(self, start: Solution) -> tuple[Array, list[Array]]:
         model = self.model
-        x = model.packed(start.coef, start.intercept - self._means @ start.coef)
+        x = model.packed(start.coef, start.intercept - self._loss.means @ start.coef)
         u = [np.zeros(block.matrix.shape[0]) for block in self.blocks]
         if start.multipliers is not None:
             ratio = self.lam / start.lam if start.lam > 0 else 0.0
@@ -291,6 +365,6 @@ class Splitting:
                 snap(coef, piece.matrix, nearest, block.atom.face(nearest))
         idle = [0 * piece.image(coef) for piece in model.pieces[: -len(self._pieces) or None]]
         multipliers = idle + u[: len(self._pieces)]
-        intercept = self._level(np.append(coef, x[model.p :])) if model.free_intercept else 0.0
+        intercept = self._loss.level(np.append(coef, x[model.p :])) if model.free_intercept else 0.0
         theta = None if model.loss.smooth else self._root * u[-1]
         return Solution(coef, intercept, self.lam, multipliers, theta, route="splitting")

@@ -105,6 +105,11 @@ class SortedBlocks(Penalty):
             ((counts > 0).cumsum() - 1)[self.labels[index]], self.weights[kept], True
         )
 
+    def merged(self, other: Penalty) -> Penalty | None:
+        l1, l2 = other.l1_l2() or (0.0, 1.0)
+        joins = self.plain and other.built_in and np.ndim(l1) == 0 and not np.any(l2)
+        return SortedBlocks(self.labels, self.weights + l1, True) if joins else None
+
     def blocks(self, p: int) -> Array:
         return self.labels
 

@@ -81,7 +81,9 @@ def answer(solver: "Solver", form: Form) -> Solution | None:
     if form.kind == "r":
         if form.value == math.inf:
             return least_loss_fit(solver).solution
-        low = form.value <= 0 or not plain or not existence.admits_zero(model)
+        # Where the least Ω takes a program to find, a search asks for it only once it gets near.
+        native = all(piece.atom.built_in for piece in model.pieces)
+        low = form.value <= 0 or not (native or plain and existence.admits_zero(model))
         return tight_solution(solver, form) if low else None
     if form.value <= model.least_loss + model.nearly_exact_loss:
         end = slack_solution(solver, form) or tight_solution(solver, form)

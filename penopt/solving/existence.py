@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from penopt.base.arrays import TINY, Array, largest, side_by_side, times
+from penopt.base.arrays import EPS, TINY, Array, dense, largest, side_by_side, times
 from penopt.base.errors import InfeasibleError, UnboundedError
 from penopt.base.run import Run
 from penopt.conic import scaled
+from penopt.constraints import Bounds
 from penopt.model.model import Model, once_per_model
 from penopt.model.proximal import prox_of
 from penopt.model.records import Solution
 from penopt.model.rounding import penalty_rounding
 from penopt.model.typical import typical_coef
 from penopt.penalties.base import coordinate_basis
+
+_FEW_ROWS = 20
 
 
 @once_per_model
@@ -25,16 +28,36 @@ def admits_zero(model: Model) -> bool:
 
 
 def require_feasible(model: Model, run: Run) -> None:
-    if not (model.only_bounds or admits_zero(model) or model.derived(scaled.is_feasible, run=run)):
+    plainly = model.only_bounds or admits_zero(model) or _is_plainly_feasible(model)
+    if not (plainly or model.derived(scaled.is_feasible, run=run)):
         raise InfeasibleError(
             "No coefficients satisfy all the constraints at once. Drop or widen one of them."
         )
 
 
+@once_per_model
+def _is_plainly_feasible(model: Model) -> bool:
+    """Look for a feasible point by a few least-squares steps on the rows that are violated."""
+    rows = [(atom, matrix) for atom, matrix in model.constraints if matrix is not None]
+    if not all(atom.built_in for atom, _ in model.constraints):
+        return False
+    if sum(matrix.shape[0] for _, matrix in rows) > _FEW_ROWS:
+        return False
+    A, x = np.vstack([dense(matrix) for _, matrix in rows]), np.zeros(model.p)
+    box = model.constraints[-1].atom if len(rows) < len(model.constraints) else Bounds()
+    for _ in range(_FEW_ROWS // 4):
+        x, free = box.prox(x), (box.prox(x) == x)
+        misses = np.concatenate([atom.prox(matrix @ x) - matrix @ x for atom, matrix in rows])
+        if np.all(np.abs(misses) <= 16 * EPS * (np.abs(A) @ np.abs(x))):
+            return True
+        x[free] += np.linalg.lstsq(A[:, free], misses)[0]
+    return False
+
+
 def feasible_support(model: Model, run: Run) -> Array:
     """Return a few columns on which linear constraints can be met: those of a vertex."""
     from scipy import sparse
-    from scipy.optimize import Bounds, LinearConstraint, milp
+    from scipy.optimize import LinearConstraint, milp
 
     units = np.tile(model.scales.response / model.spreads, 2)
     limits, rules = np.full(2 * model.p, np.inf), []  # on the positive and the negative parts
@@ -46,9 +69,7 @@ def feasible_support(model: Model, run: Run) -> Array:
             factors = 1 / np.maximum(abs(rows).max(axis=1).toarray().ravel(), TINY)
             rows = times(rows, factors[:, None])
             rules.append(LinearConstraint(rows, atom.lower * factors, atom.upper * factors))
-    result = milp(
-        units / units.max(), constraints=rules, bounds=Bounds(0, limits), options=_clock(run)
-    )
+    result = milp(units / units.max(), constraints=rules, bounds=(0, limits), options=_clock(run))
     run.check_time()
     if result.x is None:
         return np.arange(model.p)

@@ -15,9 +15,8 @@ from penopt.base.arrays import EPS, Values
 from penopt.base.errors import NotConvergedError, UnboundedError
 from penopt.base.tolerances import KKT_FACTOR
 from penopt.certify.judge import against
-from penopt.model.model import Model
 from penopt.model.records import Form, Solution, Stored
-from penopt.model.typical import strong_lam, typical_lam
+from penopt.model.typical import NEGLIGIBLE_LAM, first_lam, typical_lam
 from penopt.solving import ends
 from penopt.solving.routes import Route
 
@@ -25,10 +24,8 @@ if TYPE_CHECKING:
     from penopt.solving.solver import Solver
 
 _NARROW = 1e-11  # a relative width of the bracket on λ within which any λ will do
-_NEGLIGIBLE_LAM = 1e-11  # of the typical one; near it the loss stops falling, to rounding
 _CHORD = 1e-8  # the relative error up to which the slope of a chord is used
 _SETTLED = 1e-9  # a relative step in λ that is not worth another solve
-_FIRST_SHARE = 0.15
 _STEP_LIMIT = 200
 
 
@@ -64,7 +61,7 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
     # The loss moves less than Ω does, so δ must be met more closely than r.
     tolerance = (1e-13 if form.kind == "r" else 1e-14) * abs(target)
     informed = 0 < hint.lam < math.inf
-    lam, growth = (hint.lam, 1.001) if informed else (_first_lam(model, form), 2.0)
+    lam, growth = (hint.lam, 1.001) if informed else (first_lam(model, form), 2.0)
     before: Solution | None = None
     low = high = fallback = None
     last, chord_step, label, erratic, nearest = hint, False, "", 0, math.inf
@@ -119,13 +116,13 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
             return end
         if high and (level or lam < 1e-4 * typical) and (end := slack()):
             return end
-        if high and previous and form.kind == "r" and lam < 100 * _NEGLIGIBLE_LAM * typical:
+        if high and previous and form.kind == "r" and lam < 100 * NEGLIGIBLE_LAM * typical:
             far = _along_the_escape(solver, previous, last, target)
             if far is not None and accepted(far, last):
                 return far
         assert last.measured is not None
         unfelt = 0 < lam * abs(last.measured.penalty) < EPS * height(last)
-        if high and form.kind == "delta" and unfelt and lam < _NEGLIGIBLE_LAM * typical:
+        if high and form.kind == "delta" and unfelt and lam < NEGLIGIBLE_LAM * typical:
             break  # no smaller λ could change the loss
         sign = 1 if low else -1
         if secant > 0 and sign * (secant - lam) > 0:
@@ -133,7 +130,7 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
             factor = min(max((secant / lam) ** sign, 1 + 1e-9), max(growth, 5.0))
         else:
             factor = max(growth, 2.0) if level or secant <= 0 else growth
-        if lam < 100 * _NEGLIGIBLE_LAM * typical and high and not model.loss.of_residuals:
+        if lam < 100 * NEGLIGIBLE_LAM * typical and high and not model.loss.of_residuals:
             factor = min(factor, 4.0)  # on separated data, few λ can prove the limit in float64
         lam, growth = lam * factor**sign, min(max(factor, growth) ** 1.5, 4.0 ** (1 + count // 4))
         if not 1e-290 < lam < 1e290:
@@ -141,16 +138,6 @@ def search(solver: "Solver", form: Form, hint: Solution, route: Route | None = N
     if end := fallback or tight() or slack():
         return end
     raise solver.failure(form, mixed if low and high else last)
-
-
-def _first_lam(model: Model, form: Form) -> float:
-    """Start below lam_max. On raw columns that is far off, but λ·r is under the null loss too."""
-    lam = _FIRST_SHARE * strong_lam(model)
-    if form.kind == "r" and form.value > 0 and model.penalty.vanishes_at_zero:
-        return min(
-            lam, max(2 * _FIRST_SHARE * model.scales.loss / form.value, _NEGLIGIBLE_LAM * lam)
-        )
-    return lam
 
 
 def _along_the_escape(

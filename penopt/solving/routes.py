@@ -13,15 +13,17 @@ from penopt.certify import refinement, scaling
 from penopt.conic import scaled
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
-from penopt.model.typical import typical_lam
+from penopt.model.typical import first_lam, typical_lam
 from penopt.native import bounded, fista, hinges, interior, newton, ridge
 from penopt.native.splitting import Splitting
+from penopt.penalties.base import Penalty
 from penopt.solving import programs
 from penopt.solving.rounds import Guide
 
 # Enough to reveal the solution's face; the finish supplies the remaining digits.
 _FIRST_ACCURACY = 1e-6
 _NEWTON_ACCURACY = 1e-4  # with a gradient and a prox, the finish mends a wrong face quickly
+_CONIC_ACCURACY = 1e-13  # where each step of the finish would be a conic solve
 _LARGEST_CONIC_FALLBACK = 2_000_000  # entries; beyond it a last resort could take hours
 _UNEVEN = 1e3  # the ratio of column sizes from which one step for several coefficients stalls
 _LARGEST_EXPRESSION = 3e8  # the cost up to which an expression gets the barrier method first
@@ -49,6 +51,13 @@ def _barrier_first(model: Model, lam: float) -> bool:
     return spreads.max() > _UNEVEN * spreads.min() and programs.fits(model, programs.QUICK)
 
 
+def _needs_conic_prox(model: Model) -> bool:
+    """Tell whether a native step would take a conic solve, so that one for the whole is quicker."""
+    atoms = [model.penalty] if model.direct else [piece.atom for piece in model.pieces]
+    conic = (not (atom.built_in or isinstance(atom, Penalty) and atom.provides("prox")) for atom in atoms)
+    return any(conic) and model.design.entries <= _LARGEST_CONIC_FALLBACK
+
+
 def has_global_bound(model: Model) -> bool:
     """Tell whether the routes other than the barrier method can be certified globally."""
     return scaling.applies(model) or refinement.applies(model)
@@ -65,12 +74,19 @@ def _lam_of(model: Model, form: Form, start: Solution) -> float:
     return form.value if form.kind == "lam" else start.lam or 0.1 * typical_lam(model)
 
 
+def _by_splitting(model: Model, form: Form, start: Solution, run: Run) -> Solution:
+    if form.kind == "lam":
+        return Splitting(model, form.value, run).solve(start, 0.0, True)
+    lam = start.lam if 0 < start.lam < math.inf else first_lam(model, form)
+    return Splitting(model, lam, run, form).solve(start, 0.0, True)
+
+
 def _by_fista(model: Model, form: Form, start: Solution, run: Run) -> Solution:
     return _finished(model, form, fista.solve(model, form, start, run, _FIRST_ACCURACY, 1000), run)
 
 
 def _by_cvxpy(solver: str, model: Model, form: Form, start: Solution, run: Run) -> Solution:
-    accuracy = 1e-9
+    accuracy = _CONIC_ACCURACY if solver == "CLARABEL" and _needs_conic_prox(model) else 1e-9
     if solver == "SCS" and model.penalty.built_in:
         accuracy = _NEWTON_ACCURACY if model.direct else _FIRST_ACCURACY
     answer = scaled.solve(model, form, solver, accuracy, run)
@@ -123,7 +139,7 @@ NEWTON = Route("newton", lambda model, _: model.direct, _by_newton, guide=_newto
 SPLITTING = Route(
     "splitting",
     lambda model, _: True,
-    lambda model, form, start, run: Splitting(model, form.value, run).solve(start, 0.0, True),
+    _by_splitting,
 )
 _INTERIOR = Route(
     "interior point",
@@ -149,6 +165,7 @@ _NATIVE = (
 TABLE = (
     SVD._replace(applies=ridge.is_quickest),
     BARRIER._replace(applies=_barrier_first),
+    through_cvxpy("CLARABEL")._replace(applies=lambda model, _: _needs_conic_prox(model)),
     *_NATIVE,
     SVD,
     BARRIER._replace(

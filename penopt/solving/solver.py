@@ -204,6 +204,8 @@ class Solver:
             route = routes.SVD
         elif route is None and routes.is_lasso_ball(self.working_set.sample(), form):
             route = routes.NEWTON
+        elif route is None and model.penalty.built_in and next(self.plan(1.0)) is routes.SPLITTING:
+            route = None if self._squared else routes.SPLITTING
         elif route is routes.FISTA and form.kind != "r":
             return frontier.search(self, form, hint, route)
         if route is None or isinstance(solution := self._attempt(route, form, hint, True), str):
@@ -211,7 +213,10 @@ class Solver:
         assert solution.bound is not None
         proof = solution.certificate
         exact = max(proof.kkt, 100 * proof.infeasibility) < _EXACT_LAM and proof.gap <= self.run.tol
-        if proof and solution.lam > 0 and exact and solution.bound.sharp:
+        exact = exact and solution.bound.sharp
+        if route is routes.SPLITTING and not programs.fits(model, _LARGEST_SECOND_OPINION):
+            exact = proof.gap <= self.run.tol  # a search would repeat the same method
+        if proof and solution.lam > 0 and exact:
             existence.require_minimizer(model, solution, self.run)
             return solution
         if solution.lam == 0 and (slack := ends.slack_solution(self, form)):

@@ -148,7 +148,7 @@ def test_a_long_signal_needs_no_dense_matrix(intercept):
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
-        ({"penalty": PENALTIES["custom"][0]}, "face"),
+        ({"penalty": PENALTIES["not compiled"][0]}, "face"),
         ({"constraints": lambda b: [cp.norm2(b) <= 1]}, "not linear"),
         ({"loss": po.Quantile()}, "second derivatives"),
         ({"penalty": po.L0()}, "not convex"),

@@ -30,7 +30,7 @@ def test_an_expression_reproduces_the_lasso(prox, shape, scale):
 
 
 def test_the_report_says_when_the_prox_comes_from_the_expression():
-    report = po.Problem(*regression(), po.Custom(cp.norm1)).cross_check()
+    report = po.Problem(*regression(), po.Custom(lambda b: cp.pnorm(b, 3))).cross_check()
     assert report.ok
     assert "computed from the penalty's expression" in str(report)
 

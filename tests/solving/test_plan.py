@@ -20,8 +20,6 @@ OWN_PLANS = {
 def expected(penalty, loss):
     if (penalty, loss) in OWN_PLANS:
         return OWN_PLANS[penalty, loss]
-    if penalty == "custom":
-        return ["barrier", "splitting"] if loss in KINKED else ["barrier", "newton", "splitting"]
     if loss in KINKED or penalty in SEVERAL_TERMS:
         return ["splitting", "barrier"]
     return ["newton", "barrier", "splitting"]
@@ -32,4 +30,7 @@ def expected(penalty, loss):
 def test_the_plan(penalty, loss):
     problem = po.Problem(*regression(loss=loss), PENALTIES[penalty][0], LOSSES[loss][0])
     plan = [route.name for route in Solver(problem.model, Run()).plan(0.1)]
-    assert plan == [*expected(penalty, loss), "clarabel", "scs"]
+    if penalty == "not compiled":
+        assert plan == ["barrier", "clarabel", *["newton"] * (loss not in KINKED), "splitting", "scs"]
+    else:
+        assert plan == [*expected(penalty, loss), "clarabel", "scs"]
