@@ -12,7 +12,7 @@ from penopt.base.display import Displayed
 from penopt.base.errors import InputError
 from penopt.base.immutable import Immutable
 from penopt.base.tolerances import DEFAULT_TOLERANCE
-from penopt.base.validation import count, flag, positive
+from penopt.base.validation import count, flag, positive, require_same_order
 from penopt.certify.certificate import Certificate
 from penopt.conic import plain
 from penopt.constraints import held_at_zero, read_constraints
@@ -91,6 +91,7 @@ class Problem(Immutable, Displayed):
         self.loss = _instance(Squared() if loss is None else loss, Loss, "Squared()")
         self.intercept = flag(intercept, "intercept") and self.loss.response != "survival"
         self.standardize = flag(standardize, "standardize")
+        require_same_order(X=X, y=y, strata=self.loss.row_order)
         binary = isinstance(self.loss, Logistic)
         self.data = Data(X, y, sample_weight, binary, self.loss.response, offset)
         self.loss.check_methods()

@@ -54,7 +54,10 @@ PENALTIES = {
         po.Custom(lambda b: cp.norm1(b) + cp.norm2(b)),
         lambda b: cp.norm1(b) + cp.norm2(b),
     ),
-    "not compiled": (po.Custom(lambda b: cp.pnorm(b, 3)), lambda b: cp.pnorm(b, 3)),
+    "not compiled": (
+        po.Custom(lambda b: cp.norm2(cp.pos(b)) + cp.norm1(b)),
+        lambda b: cp.norm2(cp.pos(b)) + cp.norm1(b),
+    ),
 }
 
 LOSSES = {

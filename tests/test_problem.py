@@ -148,7 +148,7 @@ def with_entry(value):
         (lambda: po.Problem(with_entry(1j), Y), "complex"),
         (lambda: po.Problem(with_entry("a"), Y), "not a real number"),
         (lambda: po.Problem(X, Y[:-1]), "40 entries but needs 41"),
-        (lambda: po.Problem(X, np.c_[Y, Y]), "vector"),
+        (lambda: po.Problem(X, np.c_[Y, Y].T), "one per row of X"),
         (lambda: po.Problem(X[:0], Y[:0]), "empty"),
         (lambda: po.Problem(Y, Y), "two dimensions"),
         (lambda: po.Problem(X, Y, po.Lasso), "Lasso\\(\\)"),

@@ -47,7 +47,8 @@ def labels_of(values: Any) -> tuple[str, ...] | None:
 
 def row_labels(values: Any) -> tuple[str, ...] | None:
     """Return the index of a pandas Series or frame, and else None."""
-    return None if (index := _index(values)) is None else tuple(str(label) for label in index)
+    index = _index(values)
+    return None if index is None or index is values else tuple(str(label) for label in index)
 
 
 def require_same_order(**arguments: Any) -> None:
@@ -268,6 +269,8 @@ def _may_be_frame(values: Any) -> bool:
 
 
 def _index(values: Any) -> Any:
+    if hasattr(type(values), "get_indexer"):  # an index itself
+        return values
     if not hasattr(type(values), "iloc") or hasattr(type(values), "__dask_graph__"):
         return None
     return values.index

@@ -29,6 +29,15 @@ def split_model(model: Any) -> tuple[Expression, list[Any]]:
     return model, []
 
 
+def combined_models(weighted: list[tuple[float, Expression]]) -> Expression:
+    """Add CVXPY models, each an expression or a pair (expression, constraints)."""
+    models = [(factor, *split_model(model)) for factor, model in weighted]
+    parts = [factor * expression for factor, expression, _ in models]
+    constraints = [constraint for _, _, own in models for constraint in own]
+    total = sum(parts[1:], parts[0])
+    return (total, constraints) if constraints else total
+
+
 def require_convex(build: Callable[[Any], Any], size: int, what: str) -> None:
     """Raise an InputError that quotes the smallest part which CVXPY cannot prove convex."""
     import cvxpy as cp

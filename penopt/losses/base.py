@@ -42,6 +42,7 @@ class Loss(Immutable):
     has_dispersion = False  # as a likelihood, it has a scale that is neither 1 nor estimated
     coupled = False  # its Hessian is the curvature less a `coupling`
     response = "numbers"  # how `Data` reads y
+    row_order: Any = None  # the pandas index of what it holds for each row
     references: Array | None = None  # if given, L sees only each row's difference from these
 
     def __init_subclass__(cls) -> None:

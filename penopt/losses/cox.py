@@ -41,10 +41,13 @@ class Cox(Loss):
         if not (isinstance(ties, str) and ties.lower() in _TIES):
             raise InputError(f'ties must be "efron" or "breslow", not {ties!r}.')
         self.ties = ties.lower()
+        self.row_order = getattr(strata, "index", None) if hasattr(strata, "iloc") else None
         self.strata = None if strata is None else label_codes(strata, "strata")[0]
 
     def on_rows(self, rows: Array) -> Loss:
-        return self if self.strata is None else self._replace(strata=self.strata[rows])
+        return (
+            self if self.strata is None else self._replace(strata=self.strata[rows], row_order=None)
+        )
 
     def bind(self, y: Array, weights: Array | None, responses: int) -> tuple[Loss, Array]:
         if not y[:, -1].any():

@@ -84,7 +84,9 @@ class _Curves(Loss):
 
     def with_offset(self, offset: Array) -> Loss:
         curves = [own._replace(shift=own.shift + own.rate * offset) for own in self._curves]
-        moved = type(self)(self._stated, self._pieces.shifted(-offset), curves, offset)
+        moved = type(self)(
+            self._stated, self._pieces.shifted(-offset), curves, self._offset + offset
+        )
         return self.factor * moved
 
     def value(self, y: Array, eta: Array, w: Values) -> Values:

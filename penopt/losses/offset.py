@@ -20,6 +20,9 @@ class WithOffset(Loss):
         flags = ("factor", "built_in", "strictly_convex", "coupled", "has_dispersion")
         vars(self).update({name: getattr(inner, name) for name in flags})
 
+    def with_offset(self, offset: Array) -> Loss:
+        return WithOffset(self.inner, self.offset + offset)
+
     def value(self, y: Array, eta: Array, w: Values) -> Values:
         return self.inner.value(y, eta + self.offset, w)
 

@@ -14,7 +14,6 @@ from penopt.base.validation import (
     finite_columns,
     finite_vector,
     label_codes,
-    read_offset,
     read_only,
     require_finite,
     require_same_order,
@@ -69,7 +68,7 @@ class Data:
         elif classes and response == "labels":
             self.responses = len(classes)
         if offset is not None:
-            self.offset = read_offset(offset, self.n, self.responses)
+            self.offset = self.schema.read_offset(offset, self.n, (self.responses,))
             name = getattr(offset, "name", None)
             self.schema = replace(
                 self.schema, offset=name if isinstance(name, str) and name else "offset"

@@ -123,7 +123,11 @@ class Schema:
             )
         given = 0.0 if offset is None else offset
         given = np.full(rows, given) if np.isscalar(given) else given
-        return read_offset(given, rows, math.prod(responses))
+        names, known = feature_names(given), read_offset(given, rows, math.prod(responses))
+        wanted = self.responses or (self.classes and tuple(map(str, self.classes)))
+        if names and wanted and len(names) > 1 and set(names) == set(wanted):
+            return known[:, [names.index(name) for name in wanted]]
+        return known
 
     @cached
     def _indices(self) -> dict[str, list[int]]:

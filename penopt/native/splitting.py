@@ -109,7 +109,9 @@ class Splitting:
             tolerance = max(0.03 * min(error, apart, 1e-2), 4 * EPS)
             x, u, steps = self._minimize(x, u, sigma, tolerance)
             before, (apart, error) = apart, self._errors(x, u)
-            stalls = 0 if error < patience.gain * best[0] or best[0] > patience.level else stalls + 1
+            stalls = (
+                0 if error < patience.gain * best[0] or best[0] > patience.level else stalls + 1
+            )
             best = min(best, _State(error, x, u, self.lam), key=lambda state: state[0])
             if stalls > patience.stalls:
                 break

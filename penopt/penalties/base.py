@@ -218,10 +218,12 @@ class Penalty(Immutable):
         """Return the CVXPY model of Ω(units∘beta), with its inner variables of order 1."""
         import cvxpy as cp
 
+        from penopt.expressions.programs import combined_models
+
         if self.degree is None:
             return self.expr(cp.multiply(units, beta))
         unit = units.max()
-        return unit**self.degree * self.expr(cp.multiply(units / unit, beta))
+        return combined_models([(unit**self.degree, self.expr(cp.multiply(units / unit, beta)))])
 
     def domain_gauge(self, u: Array) -> Values:
         """Return s ≥ 1 with a finite Ω*(u/s), and as small as the methods at hand allow."""

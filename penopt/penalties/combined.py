@@ -7,7 +7,7 @@ from penopt.base.errors import InputError
 from penopt.base.face import Face
 from penopt.base.immutable import cached
 from penopt.base.labels import Labels, Named, by_column
-from penopt.expressions.programs import split_model
+from penopt.expressions.programs import combined_models
 from penopt.linalg.rank import null_basis
 from penopt.penalties.base import Penalty, Term, placed, show
 
@@ -42,10 +42,10 @@ class Scaled(Penalty):
         return self.factor * low, self.factor * high
 
     def expr(self, beta: Expression) -> Expression:
-        return _combine([(self.factor, self.inner.expr(beta))])
+        return combined_models([(self.factor, self.inner.expr(beta))])
 
     def in_units(self, beta: Expression, units: Array) -> Expression:
-        return _combine([(self.factor, self.inner.in_units(beta, units))])
+        return combined_models([(self.factor, self.inner.in_units(beta, units))])
 
     def value(self, beta: Array) -> Values:
         return self.factor * self.inner.value(beta)
@@ -129,10 +129,10 @@ class Sum(Penalty):
         return all(part.plain for part in self.parts)
 
     def expr(self, beta: Expression) -> Expression:
-        return _combine([(1.0, part.expr(beta)) for part in self.parts])
+        return combined_models([(1.0, part.expr(beta)) for part in self.parts])
 
     def in_units(self, beta: Expression, units: Array) -> Expression:
-        return _combine([(1.0, part.in_units(beta, units)) for part in self.parts])
+        return combined_models([(1.0, part.in_units(beta, units)) for part in self.parts])
 
     def value(self, beta: Array) -> Values:
         return sum(part.value(beta) for part in self.parts)
@@ -212,12 +212,3 @@ class Composed(Penalty):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(D: {self.D.shape[0]}×{self.D.shape[1]})"
-
-
-def _combine(weighted: list[tuple[float, Expression]]) -> Expression:
-    """Add CVXPY models, each an expression or a pair (expression, constraints)."""
-    models = [(factor, *split_model(model)) for factor, model in weighted]
-    parts = [factor * expression for factor, expression, _ in models]
-    constraints = [constraint for _, _, own in models for constraint in own]
-    total = sum(parts[1:], parts[0])
-    return (total, constraints) if constraints else total

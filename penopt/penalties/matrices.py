@@ -145,7 +145,7 @@ class GroupNet(Penalty):
         return self.norm.prox(v, step) / (1 + step * self.l2)
 
     def conjugate(self, u: Array) -> Values:
-        return L1L2(0.0, self.l2).conjugate(self.norm.prox(u, 1.0) * (self.l2 > 0))
+        return L1L2(0.0, self.l2).conjugate(self.norm.prox(u, 1.0))
 
     def dual_norm(self, u: Array) -> Values:
         return self.norm.dual_norm(u)

@@ -32,6 +32,7 @@ from penopt.solving.multipliers import Multipliers
 if TYPE_CHECKING:
     from penopt.solving.solver import Solver
 
+_FAR, _ENDLESS = 1e100, 1e250  # beyond any coefficient, and any step that could reach it
 _FLAT_BOTTOM = 1e-4  # of a coefficient's typical size
 _LARGEST_FACE = 3e8  # the cost up to which the set of least Ω is found as a face of the program
 
@@ -43,6 +44,7 @@ class Least(NamedTuple):
     rounding: float
     anchor: Array | None = None
     face: Program | None = None
+    corner: Array | None = None  # the only such point
 
 
 def least_penalty(solver: "Solver") -> Least:
@@ -51,6 +53,9 @@ def least_penalty(solver: "Solver") -> Least:
         # Dβ itself rounds, and the square of a rounded coefficient is the least that a float holds.
         blur = 4 * penalty_rounding(model, typical_coef(model)) if model.mapped else 0.0
         return Least(0.0, blur)
+    if (corner := _corner(model)) is not None:
+        value, rounding = float(model.penalty.value(corner)), 4 * penalty_rounding(model, corner)
+        return Least(value * (abs(value) > rounding), rounding, corner=corner)
     if programs.fits(model, _LARGEST_FACE) and (found := _by_program(solver)) is not None:
         return found
     anchor = _settle(solver, np.zeros(model.p))
@@ -86,7 +91,10 @@ def lam_max(solver: "Solver", fit: Solution) -> float:
     # an intercept, Σθ = 0 settles the subgradient of one row.
     boxed = model.only_bounds and model.screenable and not model.null_space.size
     kinks = model.loss.kinks(model.y, point.eta, 1e-7 * model.scales.response)
-    if penalty.vanishes_at_zero and (not model.constraints or boxed) and kinks <= model.intercept:
+    plain = penalty.vanishes_at_zero and existence.admits_zero(model)
+    if not plain and kinks <= model.intercept and _corner(model) is not None:
+        return _entry_level(model, fit)
+    if plain and (not model.constraints or boxed) and kinks <= model.intercept:
         gradient = model.unblocked(point.gradient)
         rounding = gradient_rounding(model, fit) * model.spreads
         if not model.null_space.size and np.all(np.abs(gradient) <= rounding):
@@ -126,9 +134,6 @@ def _by_program(solver: "Solver", zeros: Array | None = None) -> Least | None:
         return None
     rounding += abs(value - bound)
     face = optimal_face(program, saddle)
-    if (corner := _nearest_corner(solver.model)) is not None:
-        face = replace(face, blocks=(block_of(np.eye(p), ZERO, corner),))
-        return Least(value * (abs(value) > rounding), rounding, face=face)
     found = Least(value * (abs(value) > rounding), rounding, face=face)
     # Where Ω is as flat as a cube, 24 digits of its value pin only 8 of the coefficients.
     sizes = np.abs(saddle.x.high / program.units)[:p]
@@ -140,19 +145,50 @@ def _by_program(solver: "Solver", zeros: Array | None = None) -> Least | None:
     return found
 
 
-def _nearest_corner(model: Model) -> Array | None:
-    """Under bounds, an elastic net is least nearest to 0, however little a column adds to Ω."""
-    weights = model.penalty.l1_l2()
-    if weights is None or len(model.constraints) != 1 or not model.only_bounds:
+def _corner(model: Model) -> Array | None:
+    """Return the only minimizer of a separable Ω within bounds, if it has only one.
+
+    Endless proximal steps from either side end at the two ends of each coefficient's minimizers.
+    """
+    penalty, box = model.penalty, _box(model)
+    if not (penalty.built_in and penalty.separable and model.only_bounds):
         return None
-    strict = np.all(weights[0] + weights[1] > 0)
-    return model.constraints[0].atom.prox(np.zeros(model.p)) if strict else None
+    with np.errstate(all="ignore"):
+        ends = [np.full(model.p, far) for far in (-_FAR, _FAR)]
+        for _ in range(3):
+            ends = [box.prox(penalty.prox(z, _ENDLESS)) for z in ends]
+        same = np.abs(ends[0] - ends[1]) <= TIE * np.abs(ends[0])
+    return (
+        ends[0] * (np.abs(ends[0]) > 1 / _FAR)
+        if np.all(same | (np.abs(ends).max(axis=0) < 1 / _FAR)) and np.abs(ends[0]).max() < _FAR
+        else None
+    )
+
+
+def _box(model: Model) -> Bounds:
+    return model.constraints[-1].atom if model.constraints and model.only_bounds else Bounds()
+
+
+def _entry_level(model: Model, fit: Solution) -> float:
+    """Return the least λ at which no coefficient leaves the corner, on a side that is open."""
+    box, coef, descent = _box(model), fit.coef, -model.evaluate(fit).gradient
+    low, high = model.penalty.subgradients(coef)
+    inside = (box.lower < coef) & (coef < box.upper)
+    rises = np.where(descent > 0, high, -low) * ~(inside & (low == high))
+    moving = np.where(descent > 0, coef < box.upper, coef > box.lower)
+    moving &= np.abs(descent) > gradient_rounding(model, fit) * model.spreads
+    with np.errstate(divide="ignore"):
+        return float((np.abs(descent)[moving] / np.abs(rises[moving])).max(initial=0.0))
 
 
 def _in_null_space(solver: "Solver", least: Least) -> Solution:
-    """Minimize the loss over the directions that the penalty ignores."""
-    model, basis = solver.model, solver.model.null_space
-    if basis.shape[1] == 0 and model.loss.quadratic:
+    """Minimize the loss over the directions that the penalty ignores, or at a corner."""
+    model, basis, corner, known = solver.model, solver.model.null_space, 0.0, {}
+    if least.corner is not None:
+        basis, corner, eta = basis[:, :0], least.corner, model.design.predict(least.corner)
+        residual = model.loss.of_residuals
+        known = {"y": model.y - eta} if residual else {"loss": model.loss.with_offset(eta)}
+    elif basis.shape[1] == 0 and model.loss.quadratic:
         solution = replace(model.start(), route="closed form")  # Ω = 0 leaves no other point
         loss = model.evaluate(solution).loss
         return _certified(
@@ -164,12 +200,13 @@ def _in_null_space(solver: "Solver", least: Least) -> Solution:
         basis = np.kron(np.eye(model.design.responses), own)
         rules = [Term(atom, basis if A is None else A @ basis) for atom, A in model.constraints]
     design = model.design.like(Design(base.along(own), base.shares))
-    reduced = model.replaced(design=design, penalty=L1L2(0.0, 1.0), constraints=rules)
+    reduced = model.replaced(design=design, penalty=L1L2(0.0, 1.0), constraints=rules, **known)
     inner = unpenalized.minimize_loss(solver.about(reduced))[0]
     solid = np.abs(inner.coef) * reduced.spreads > FEW_ROUNDINGS * model.scales.response
     coef = model.penalty.onto_null_space(
         ((inner.coef * solid).reshape(-1, own.shape[1]) @ own.T).ravel()
     )
+    coef = coef + corner
     for atom, matrix in model.constraints:
         coef = atom.prox(coef) if matrix is None and isinstance(atom, Bounds) else coef
     solution = Solution(coef, inner.intercept, theta=inner.theta, route="null model")

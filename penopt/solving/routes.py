@@ -54,7 +54,9 @@ def _barrier_first(model: Model, lam: float) -> bool:
 def _needs_conic_prox(model: Model) -> bool:
     """Tell whether a native step would take a conic solve, so that one for the whole is quicker."""
     atoms = [model.penalty] if model.direct else [piece.atom for piece in model.pieces]
-    conic = (not (atom.built_in or isinstance(atom, Penalty) and atom.provides("prox")) for atom in atoms)
+    conic = (
+        not (atom.built_in or isinstance(atom, Penalty) and atom.provides("prox")) for atom in atoms
+    )
     return any(conic) and model.design.entries <= _LARGEST_CONIC_FALLBACK
 
 

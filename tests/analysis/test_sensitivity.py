@@ -13,7 +13,7 @@ from scipy import sparse
 import penopt as po
 
 N, STEP = 16, 1e-5
-FACED = [name for name in PENALTIES if name != "custom"]
+FACED = [name for name in PENALTIES if name != "not compiled"]
 LIMITS = [po.Bounds(-0.4, 0.6), po.LinearConstraint(np.ones(P), upper=0.5)]
 SETTINGS = {
     "plain": {},

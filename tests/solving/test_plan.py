@@ -31,6 +31,12 @@ def test_the_plan(penalty, loss):
     problem = po.Problem(*regression(loss=loss), PENALTIES[penalty][0], LOSSES[loss][0])
     plan = [route.name for route in Solver(problem.model, Run()).plan(0.1)]
     if penalty == "not compiled":
-        assert plan == ["barrier", "clarabel", *["newton"] * (loss not in KINKED), "splitting", "scs"]
+        assert plan == [
+            "barrier",
+            "clarabel",
+            *["newton"] * (loss not in KINKED),
+            "splitting",
+            "scs",
+        ]
     else:
         assert plan == [*expected(penalty, loss), "clarabel", "scs"]
