@@ -5,15 +5,17 @@ takes the source's own arguments. Below, RSS is the weighted residual sum of squ
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from penopt.base.arrays import Array, dense
+from penopt.base.arrays import Array, Expression, Values, dense
 from penopt.base.errors import InputError
 from penopt.base.labels import by_coefficient
 from penopt.base.validation import (
     finite_vector,
+    flag,
     number,
     penalty_weights,
     require_length,
@@ -22,10 +24,20 @@ from penopt.base.validation import (
     weight_vector,
 )
 from penopt.constraints import Bounds, held_at_zero
-from penopt.losses import Logistic, Loss, Poisson, Squared
+from penopt.losses import Cox, CustomLoss, Gamma, Logistic, Loss, Multinomial, Poisson, Squared
 from penopt.model.data import Data
 from penopt.model.schema import binary_response, coded
-from penopt.penalties import MCP, SCAD, ElasticNet, GeneralizedRidge, Lasso, Penalty, Ridge
+from penopt.penalties import (
+    L21,
+    MCP,
+    SCAD,
+    Custom,
+    ElasticNet,
+    GeneralizedRidge,
+    Lasso,
+    Penalty,
+    Ridge,
+)
 from penopt.problem import Problem
 
 __all__ = [
@@ -43,7 +55,10 @@ __all__ = [
     "tikhonov",
 ]
 
-_FAMILIES: dict[str, Loss] = {"gaussian": Squared(), "binomial": Logistic(), "poisson": Poisson()}
+_FAMILIES: dict[str, Loss] = {
+    "gaussian": Squared(), "binomial": Logistic(), "poisson": Poisson(), "gamma": Gamma(),
+    "mgaussian": Squared(), "multinomial": Multinomial(), "cox": Cox(),
+}  # fmt: skip
 
 
 def glmnet(
@@ -57,6 +72,11 @@ def glmnet(
     penalty_factor: Any = None,
     lower: Any = None,
     upper: Any = None,
+    offset: Any = None,
+    grouped: bool = False,
+    ties: str = "breslow",
+    strata: Any = None,
+    standardize_response: bool = False,
 ) -> Problem:
     """Return glmnet's problem, L + λ·Σ fⱼ(α|sⱼβⱼ| + (1 − α)(sⱼβⱼ)²/(2·s_y)).
 
@@ -70,7 +90,8 @@ def glmnet(
         As for `Problem`. A binomial y has any two labels; the later in sort order counts as 1.
     alpha : float
         The mixing weight: 1 is the lasso.
-    family : {"gaussian", "binomial", "poisson"}
+    family : {"gaussian", "binomial", "poisson", "gamma", "mgaussian", "multinomial", "cox"}
+        "gamma" has the log link. With "mgaussian", |βⱼ| is the L2 norm of row j of ``coef``.
     standardize : bool
         Whether sⱼ is the column's standard deviation (divisor n) or 1.
     intercept : bool
@@ -81,21 +102,48 @@ def glmnet(
         that is constant or has an infinite factor is left out: its coefficient is 0.
     lower, upper : float or array_like, optional
         glmnet's ``lower.limits`` (at most 0) and ``upper.limits`` (at least 0).
+    offset : array_like, optional
+        As for `Problem`. s_y and tₖ are those of y less the offset.
+    grouped : bool
+        For "multinomial": whether |βⱼ| is the L2 norm of row j, and not its L1 norm.
+    ties, strata
+        For "cox", as in `Cox`. The default rule is glmnet's.
+    standardize_response : bool
+        For "mgaussian": divide the residuals and the coefficients of response k by its standard
+        deviation tₖ, in L and in the penalty. ``coef`` stays in the data's units.
     """
     if not isinstance(family, str) or family not in _FAMILIES:
         raise InputError(f"family must be one of {', '.join(_FAMILIES)}, not {family!r}.")
+    for name, is_given, owner in (
+        ("grouped", flag(grouped, "grouped") and family != "mgaussian", "multinomial"),
+        ("ties", ties != "breslow", "cox"),
+        ("strata", strata is not None, "cox"),
+        ("standardize_response", flag(standardize_response, "standardize_response"), "mgaussian"),
+    ):
+        if is_given and family != owner:
+            raise InputError(f"{name} is for the family {owner}, and has no effect on {family}.")
     alpha = number(alpha, "alpha", 0.0, 1.0)
-    y = _two_classes(X, y, weights) if family == "binomial" else y
-    data = Data(X, y, weights, binary=family == "binomial")
+    loss = Cox(ties, strata) if family == "cox" else _FAMILIES[family]
+    y = _two_classes(X, y, weights, offset) if family == "binomial" else y
+    data = Data(X, y, weights, family == "binomial", loss.response, offset)
+    if data.y.ndim == 2 and family not in ("mgaussian", "cox"):
+        raise InputError(f"glmnet's family {family} takes one response. mgaussian takes several.")
     factors, excluded = _penalty_factors(penalty_factor, data)
     if not intercept or factors is not None:  # otherwise a constant column gets 0 anyway
         excluded = excluded | np.ravel(dense(data.X.max(axis=0)) == dense(data.X.min(axis=0)))
 
     penalty: Penalty = Lasso(factors) if alpha == 1 else ElasticNet(alpha, factors)
     if family == "gaussian" and alpha < 1:
-        penalty = (1 - alpha) / _response_scale(data, intercept) * Ridge(factors)
+        scale = _response_scale(data, intercept, "Use alpha=1, or a Problem with ElasticNet")
+        penalty = (1 - alpha) / float(scale) * Ridge(factors)
         if alpha > 0:
             penalty = alpha * Lasso(factors) + penalty
+    elif grouped or family == "mgaussian":
+        penalty = L21(alpha, factors)
+    if standardize_response:
+        scales = np.atleast_1d(_response_scale(data, True, "Use standardize_response=False"))
+        loss = CustomLoss(partial(_scaled_squares, scales))
+        penalty = Custom(partial(_on_scaled_responses, penalty, scales))
 
     constraints = [] if lower is None and upper is None else [Bounds(lower, upper)]
     if constraints and not constraints[0].admits_zero():
@@ -105,8 +153,8 @@ def glmnet(
     if excluded.any():
         constraints.append(held_at_zero(excluded, data.p))
     return Problem(
-        X, y, penalty, _FAMILIES[family], intercept=intercept, standardize=standardize,
-        sample_weight=weights, constraints=constraints,
+        X, y, penalty, loss, intercept=intercept, standardize=standardize,
+        sample_weight=weights, constraints=constraints, offset=offset,
     )  # fmt: skip
 
 
@@ -296,9 +344,9 @@ def _total_weight(X: Any, weights: Any) -> float:
     return float(weight_vector(weights, "sample_weight").sum()) or 1.0  # Problem refuses zeros
 
 
-def _two_classes(X: Any, y: Any, weights: Any) -> Any:
+def _two_classes(X: Any, y: Any, weights: Any, offset: Any = None) -> Any:
     """Recode two numbers as 0 and 1. Text is left to `Data`, which records the labels."""
-    require_same_order(X=X, y=y, sample_weight=weights)
+    require_same_order(X=X, y=y, sample_weight=weights, offset=offset)
     if binary_response(y)[1]:
         return y
     labels = finite_vector(y, "y")
@@ -321,15 +369,21 @@ def _penalty_factors(given: Any, data: Data) -> tuple[Array | None, Array]:
     return factors * (data.p / factors.sum()), raw == np.inf
 
 
-def _response_scale(data: Data, intercept: bool) -> float:
-    y = data.y
-    if intercept:
+def _response_scale(data: Data, centred: bool, remedy: str) -> Values:
+    y = data.y if data.offset is None else data.y - data.offset
+    if centred:
         y = y - y[0 if data.weights is None else data.weights.argmax()]  # a constant becomes 0
-        y = y - np.average(y, weights=data.weights)
-    scale = math.sqrt(np.average(y**2, weights=data.weights))
-    if scale == 0:
-        raise InputError(
-            "y is constant, and glmnet divides its ridge term by the spread of y. "
-            "Use alpha=1, or a Problem with ElasticNet."
-        )
+        y = y - np.average(y, axis=0, weights=data.weights)
+    scale = np.sqrt(np.average(y**2, axis=0, weights=data.weights))
+    if not scale.all():
+        raise InputError(f"y is constant, and glmnet divides by the spread of y. {remedy}.")
     return scale
+
+
+def _scaled_squares(scales: Array, y: Array, eta: Expression) -> Expression:
+    """y and the predictions go response by response."""
+    return ((y - eta) / scales.repeat(len(y) // len(scales))) ** 2 / 2
+
+
+def _on_scaled_responses(penalty: Penalty, scales: Array, coef: Expression) -> Expression:
+    return penalty.expr(coef / np.resize(scales, coef.shape))

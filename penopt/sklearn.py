@@ -17,7 +17,7 @@ from penopt.base.validation import (
     require_same_order,
     weight_vector,
 )
-from penopt.losses import Logistic, Loss, Squared
+from penopt.losses import Logistic, Loss, Multinomial, Squared
 from penopt.model.schema import Coded, Schema, coded
 from penopt.penalties import Penalty
 from penopt.problem import Problem
@@ -26,6 +26,7 @@ from penopt.selection import read_splits
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -42,10 +43,11 @@ __all__ = [
 
 DEFAULT_LAM = 0.01
 _MATRIX = {"accept_sparse": ["csc", "csr"], "dtype": np.float64}
+_Responses = tuple[Loss, list[Array], Array | None]  # the loss, each problem's y, and the weights
 
 
 class _Estimator(BaseEstimator):
-    """Solves one problem per response. It keeps numbers only, so no training data is pickled."""
+    """Solves one problem, or one per class. It keeps numbers only, so it pickles no data."""
 
     penalty: Any
     lam: Any
@@ -84,7 +86,8 @@ class _Estimator(BaseEstimator):
         if frame is not None:
             table = coded(X)
             X, schema = table.matrix, table.schema
-        X, y = validate_data(self, X, y, y_numeric=isinstance(self, RegressorMixin), **_MATRIX)
+        numeric = isinstance(self, RegressorMixin)
+        X, y = validate_data(self, X, y, y_numeric=numeric, multi_output=numeric, **_MATRIX)
         self._schema = schema
         if frame is not None:
             self.n_features_in_ = len(frame.columns)
@@ -96,7 +99,7 @@ class _Estimator(BaseEstimator):
             weights = weight_vector(weights, "sample_weight", len(y))
             if not weights.any():
                 raise InputError("Every sample weight is zero. At least one must be positive.")
-        loss, responses = self._responses(y, weights)
+        loss, responses, weights = self._responses(y, weights)
         penalty = None if isinstance(self.penalty, str) and self.penalty == "l1" else self.penalty
         problems = [
             Problem(
@@ -107,19 +110,23 @@ class _Estimator(BaseEstimator):
         ]  # fmt: skip
         return problems, y
 
-    def _responses(self, y: Array, weights: Array | None) -> tuple[Loss, list[Array]]:
+    def _responses(self, y: Array, weights: Array | None) -> _Responses:
         raise NotImplementedError
 
-    def _stacked(self, values: list[Any]) -> Any:
-        """Join what each response gave, in scikit-learn's shapes."""
-        return values[0] if isinstance(self, RegressorMixin) else np.array(values)
+    def _listed(self, values: list[Any]) -> Any:
+        """Return a regressor's one value, or a classifier's value for each row of ``coef_``."""
+        return values[0]
 
     def _keep(self, fits: list[Fit]) -> Self:
-        self.coef_ = self._stacked([np.array(fit.coef) for fit in fits])
-        self.intercept_ = self._stacked([fit.intercept for fit in fits])
-        self.lam_ = self._stacked([fit.strength if fit.form == "lam" else fit.lam for fit in fits])
-        self.r_ = self._stacked([fit.r for fit in fits])
-        self.gap_ = self._stacked([fit.gap for fit in fits])
+        self.coef_ = np.array(fits[0].coef.T if len(fits) == 1 else [fit.coef for fit in fits])
+        self.intercept_ = fits[0].intercept
+        lams = [fit.strength if fit.form == "lam" else fit.lam for fit in fits]
+        values = lams, [fit.r for fit in fits], [fit.gap for fit in fits]
+        self.lam_, self.r_, self.gap_ = map(self._listed, values)
+        if isinstance(self, ClassifierMixin):
+            self.coef_ = np.atleast_2d(self.coef_)
+            self.intercept_ = np.ravel([fit.intercept for fit in fits])
+            self.lam_, self.r_, self.gap_ = np.array([self.lam_, self.r_, self.gap_])
         return self
 
     def _linear(self, X: Any) -> Array:
@@ -168,7 +175,7 @@ class _CrossValidated(_Estimator):
         cv = self.cv
         if len(y) == 1:
             raise InputError("Cross-validation cannot split 1 sample. Give it more rows.")
-        if len(problems) > 1:  # all classes share folds, which are stratified by every class
+        if len(getattr(self, "classes_", ())) > 2:  # they share folds, stratified by every class
             cv, groups = read_splits(cv, problems[0].data.X, y, groups, stratify=True), None
         names = ("over", "lam", "r", "size", "rule", "n_jobs", "solver", "tol")
         options = {name: getattr(self, name) for name in names}
@@ -178,7 +185,7 @@ class _CrossValidated(_Estimator):
         self.cv_results_ = {}
         for name in ("grid", "mean", "se"):
             curves = [getattr(search, name) for search in searches]  # their lengths can differ
-            self.cv_results_[name] = curves[0] if isinstance(self, RegressorMixin) else curves
+            self.cv_results_[name] = self._listed(curves)
         return self._keep([search.best for search in searches])
 
 
@@ -190,13 +197,27 @@ class _Regressor(RegressorMixin, _Estimator):
         eta = self._linear(X)
         return eta if self.loss is None else self.loss.mean(eta)
 
-    def _responses(self, y: Array, weights: Array | None) -> tuple[Loss, list[Array]]:
-        return Squared() if self.loss is None else self.loss, [y]
+    def _responses(self, y: Array, weights: Array | None) -> _Responses:
+        if getattr(self.loss, "response", "numbers") != "numbers":
+            raise InputError(
+                f"A regressor predicts y itself, which {self.loss!r} does not. Use "
+                "PenalizedClassifier for classes, and a Problem for survival times."
+            )
+        return Squared() if self.loss is None else self.loss, [y], weights
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
 
 class _Classifier(ClassifierMixin, _Estimator):
+    class_weight: Any = None  # the defaults serve estimators pickled by version 0.1
+    multi_class: str = "ovr"
+    _is_multinomial = False
+
     def decision_function(self, X: Any) -> Array:
-        """Return the log-odds of the second of two classes, or of each class against the rest."""
+        """Return the log-odds of the second of two classes, or the linear predictor of each."""
         scores = self._linear(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
@@ -207,14 +228,21 @@ class _Classifier(ClassifierMixin, _Estimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Return one probability per class; those of one against the rest are scaled to sum 1."""
-        return softmax(log_expit(self._class_scores(X)), axis=1)
+        scores = self._class_scores(X)
+        return softmax(scores if self._is_multinomial else log_expit(scores), axis=1)
 
     def _class_scores(self, X: Any) -> Array:
         scores = self.decision_function(X)
         return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
-    def _responses(self, y: Array, weights: Array | None) -> tuple[Loss, list[Array]]:
+    def _responses(self, y: Array, weights: Array | None) -> _Responses:
         check_classification_targets(y)
+        if self.multi_class not in ("multinomial", "ovr"):
+            raise InputError(
+                f'multi_class must be "multinomial" or "ovr", not {self.multi_class!r}.'
+            )
+        if self.class_weight is not None:
+            weights = self._class_weighted(y, np.ones(len(y)) if weights is None else weights)
         classes = np.unique(y if weights is None else y[weights > 0])
         if len(classes) < 2:
             raise InputError(
@@ -222,7 +250,23 @@ class _Classifier(ClassifierMixin, _Estimator):
                 "needs two."
             )
         self.classes_ = classes
-        return Logistic(), [y == label for label in (classes[1:] if len(classes) == 2 else classes)]
+        self._is_multinomial = len(classes) > 2 and self.multi_class == "multinomial"
+        if self._is_multinomial:  # a row with no weight may take any label
+            return Multinomial(), [np.where(np.isin(y, classes), y, classes[0])], weights
+        positives = classes[1:] if len(classes) == 2 else classes
+        return Logistic(), [y == label for label in positives], weights
+
+    def _class_weighted(self, y: Array, weights: Array) -> Array:
+        classes, codes = np.unique(y, return_inverse=True)
+        if self.class_weight == "balanced":  # each class gets the same total weight
+            return weights / np.where(weights > 0, np.bincount(codes, weights)[codes], 1.0)
+        factors = compute_class_weight(self.class_weight, classes=classes, y=y)
+        if not (weights := weights * weight_vector(factors, "class_weight")[codes]).any():
+            raise InputError("class_weight leaves no row with a positive weight.")
+        return weights
+
+    def _listed(self, values: list[Any]) -> Any:
+        return values * (len(self.classes_) if self._is_multinomial else 1)
 
 
 class PenalizedRegressor(_Regressor):
@@ -244,8 +288,9 @@ class PenalizedRegressor(_Regressor):
 
     Attributes
     ----------
-    coef_, coef_names_ : ndarray of shape (p,)
-    intercept_ : float
+    coef_ : ndarray of shape (p,), or (K, p) for a y of K > 1 columns
+    coef_names_ : ndarray of shape (p,)
+    intercept_ : float, or ndarray of shape (K,)
     lam_, r_, gap_ : float
         The λ given or chosen (or the least that matches ``r``), Ω, and the relative gap.
     """
@@ -271,8 +316,14 @@ class PenalizedRegressor(_Regressor):
 class PenalizedClassifier(_Classifier):
     """Logistic regression: minimize the mean log-loss + λ·Ω, or the log-loss subject to Ω ≤ r.
 
-    With more than two classes, each is fitted against the rest. The parameters are those of
-    `PenalizedRegressor`, less ``loss``.
+    It takes the parameters of `PenalizedRegressor`, less ``loss``, and two more.
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", optional
+        A factor on the weights of each class's rows. "balanced" gives each the same total.
+    multi_class : {"multinomial", "ovr"}
+        For more than two classes: one `Multinomial` problem, or each class against the rest.
 
     Attributes
     ----------
@@ -290,6 +341,8 @@ class PenalizedClassifier(_Classifier):
         r: float | None = None,
         criterion: str | None = None,
         noise_variance: float | None = None,
+        class_weight: Any = None,
+        multi_class: str = "multinomial",
         fit_intercept: bool = True,
         standardize: bool = False,
         constraints: Any = (),
@@ -338,9 +391,9 @@ class PenalizedRegressorCV(_CrossValidated, _Regressor):
 class PenalizedClassifierCV(_CrossValidated, _Classifier):
     """A `PenalizedClassifier` whose λ or r has the least log-loss on held-out rows.
 
-    Each row of ``coef_`` gets its own strength, and its own entry in each list of
-    ``cv_results_``. The parameters are those of `PenalizedRegressorCV`, less ``loss``; the default
-    grid is shorter, since each class has a path of its own.
+    Each list of ``cv_results_`` has an entry for each row of ``coef_``, and with
+    ``multi_class="ovr"`` each row has its own strength. The parameters are those of
+    `PenalizedRegressorCV`, less ``loss``, with ``class_weight`` and ``multi_class``.
     """
 
     def __init__(
@@ -355,6 +408,8 @@ class PenalizedClassifierCV(_CrossValidated, _Classifier):
         rule: str = "min",
         scoring: Any = None,
         n_jobs: int | None = None,
+        class_weight: Any = None,
+        multi_class: str = "multinomial",
         fit_intercept: bool = True,
         standardize: bool = False,
         constraints: Any = (),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from reference import dataset, expected, needs_reference, relative_error
+from reference import dataset, expected, needs_reference, relative_error, table
 from scipy import sparse
 from sklearn import linear_model
 
@@ -49,6 +49,78 @@ def test_glmnet_from_its_own_arguments(case):
             assert not problem.certify(0.99 * coef, intercept, **strength).ok
         if case["penalty_value"] > 0:
             assert fit.lam == pytest.approx(case["lambda"], rel=1e-7)
+
+
+def further_cases(*files):
+    return [
+        pytest.param(case, id=f"{name}-{k}")
+        for name in files
+        for k, case in enumerate(expected(name)["cases"])
+    ]
+
+
+def glmnet_of(case):
+    frame, strata, offset = table(case["data"]), case.get("strata"), case.get("offset")
+    others = [*np.ravel(case["target"]), *case.get("exclude", ()), strata, "train"]
+    return conventions.glmnet(
+        frame.drop(columns=others, errors="ignore"), frame[case["target"]], case.get("alpha", 1),
+        case["family"].removesuffix("_log"), case.get("standardize", False),
+        case.get("fit_intercept", True), 1 + frame.index % 3 if case["weighted"] else None,
+        case.get("penalty_factor"), offset=offset and frame.eval(offset),
+        strata=strata and frame[strata],
+        **{name: case[name] for name in case.keys() & {"grouped", "ties", "standardize_response"}},
+    )  # fmt: skip
+
+
+@needs_reference
+@pytest.mark.parametrize(
+    "case",
+    further_cases(
+        *(f"glmnet_{name}" for name in ("mgaussian", "multinomial", "cox", "offset", "gamma"))
+    ),
+)
+def test_glmnets_further_families(case):
+    problem, coef = glmnet_of(case), np.array(case["coef"], float)
+    assert problem.lam_max == pytest.approx(case["lambda_max"] or np.inf, rel=1e-6)
+    for strength in ({"lam": case["lambda"]}, {"r": case["penalty_value"]}):
+        fit = problem.solve(**strength)
+        stated = case["lambda"], case["penalty_value"], case["loss"]
+        assert (fit.lam, fit.r, fit.loss) == pytest.approx(stated, rel=1e-6)
+        assert fit.unique is case.get("unique", True)
+        if fit.unique:
+            assert_matches(fit, coef, case.get("intercept", 0.0), 1e-6)
+        else:  # only the constant in each row is free
+            assert np.ptp(fit.coef - coef, axis=1).max() < 1e-6 * np.abs(coef).max()
+        if "prob" in case:
+            rows = table(case["data"]).iloc[case["prob_rows"]]
+            assert fit.predict_mean(rows) == pytest.approx(np.array(case["prob"]), abs=1e-6)
+
+
+@needs_reference
+@pytest.mark.parametrize("case", further_cases("survival_coxph"))
+def test_coxph_is_the_fit_with_no_penalty(case):
+    problem = glmnet_of(case)
+    total = problem.data.weights.sum() if case["weighted"] else problem.data.n
+    for fit in (problem.solve(lam=0), problem.solve(r=2 * np.abs(case["coef"]).sum())):
+        assert_matches(fit, case["coef"], 0.0, 1e-6)
+        assert -total * fit.loss == pytest.approx(case["loglik"], rel=1e-9)
+    assert -total * problem.solve(r=0).loss == pytest.approx(case["loglik_null"], rel=1e-9)
+
+
+def test_glmnet_takes_a_gaussian_offset_off_y_before_scaling_it():
+    fit = conventions.glmnet(X, Y, 0.5, offset=3 * W).solve(lam=0.2)
+    shifted = conventions.glmnet(X, Y - 3 * W, 0.5).solve(lam=0.2)
+    assert_matches(fit, shifted.coef, shifted.intercept)
+
+
+@pytest.mark.parametrize(
+    "option", [{"grouped": True}, {"ties": "efron"}, {"strata": W}, {"standardize_response": True}]
+)
+def test_glmnet_refuses_the_options_of_another_family(option):
+    with pytest.raises(po.InputError, match="no effect on gaussian"):
+        conventions.glmnet(X, Y, **option)
+    with pytest.raises(po.InputError, match="mgaussian takes several"):
+        conventions.glmnet(X, np.c_[Y, W])
 
 
 @needs_reference
@@ -164,7 +236,7 @@ def test_column_names_carry_over(name):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: conventions.glmnet(X, Y, family="cox"), "gaussian, binomial, poisson"),
+        (lambda: conventions.glmnet(X, Y, family="probit"), "gaussian, binomial, poisson"),
         (lambda: conventions.glmnet(X, Y, alpha=2), "between 0 and 1"),
         (lambda: conventions.glmnet(X, Y, family="binomial"), "two classes"),
         (lambda: conventions.glmnet(X, Y, penalty_factor=[1, 2]), "needs 5"),

@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import check_estimator
 
 import penopt as po
@@ -64,9 +65,33 @@ def test_poisson_predictions_are_rates():
 def test_the_classifier_matches_one_against_the_rest(labels):
     logistic = linear_model.LogisticRegression(C=1 / (90 * 0.05), solver="newton-cholesky", **TIGHT)
     peer = OneVsRestClassifier(logistic).fit(X, labels)
-    model = PenalizedClassifier(po.Ridge(), lam=0.05).fit(X, labels)
+    model = PenalizedClassifier(po.Ridge(), lam=0.05, multi_class="ovr").fit(X, labels)
     assert model.predict_proba(X) == pytest.approx(peer.predict_proba(X), abs=1e-7)
     assert list(model.predict(X)) == list(peer.predict(X))
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {"low": 3.0}])
+def test_the_classifier_is_multinomial(class_weight):
+    total = compute_sample_weight(class_weight, LABELS).sum()
+    options = {"solver": "newton-cholesky", "class_weight": class_weight} | TIGHT
+    peer = linear_model.LogisticRegression(C=1 / (total * 0.05), **options).fit(X, LABELS)
+    model = PenalizedClassifier(po.Ridge(), lam=0.05, class_weight=class_weight).fit(X, LABELS)
+    assert model.coef_ == pytest.approx(peer.coef_, abs=1e-7)
+    assert model.predict_proba(X) == pytest.approx(peer.predict_proba(X), abs=1e-7)
+
+
+def test_a_class_with_no_weight_is_left_out():
+    labels = np.where(np.arange(90) < 9, "none", LABELS)
+    model = PenalizedClassifier(class_weight={"none": 0}).fit(X, labels)
+    assert model.coef_ == pytest.approx(PenalizedClassifier().fit(X[9:], LABELS[9:]).coef_)
+
+
+def test_several_responses_match_the_multi_task_lasso():
+    responses, grid = np.c_[Y, Y * WEIGHTS], [1.0, 0.3, 0.1, 0.01]
+    peer = linear_model.MultiTaskLassoCV(alphas=grid, cv=3, **TIGHT).fit(X, responses)
+    model = PenalizedRegressorCV(po.L21(), lam=grid, cv=3).fit(X, responses)
+    assert model.lam_ == peer.alpha_ and model.coef_ == pytest.approx(peer.coef_, abs=1e-8)
+    assert model.predict(X) == pytest.approx(peer.predict(X), abs=1e-7)
 
 
 def test_cross_validation_matches_lasso_cv():
@@ -79,7 +104,7 @@ def test_cross_validation_matches_lasso_cv():
 
 
 def test_each_class_chooses_its_own_budget():
-    model = PenalizedClassifierCV(r=[0.01, 3.0], cv=3).fit(X, LABELS)
+    model = PenalizedClassifierCV(r=[0.01, 3.0], cv=3, multi_class="ovr").fit(X, LABELS)
     assert model.r_[[0, 2]] == pytest.approx(3.0)
     assert len(model.cv_results_["mean"]) == 3
 
@@ -193,5 +218,6 @@ def test_a_criterion_chooses_as_lasso_lars_ic_does():
 
 def test_an_estimator_pickled_without_a_criterion_still_fits():
     old = PenalizedClassifier(lam=0.1)
-    del old.criterion, old.noise_variance
+    del old.criterion, old.noise_variance, old.class_weight, old.multi_class
+    assert old.multi_class == "ovr"
     assert clone(pickle.loads(pickle.dumps(old))).fit(X, LABELS).lam_.tolist() == [0.1] * 3

@@ -20,6 +20,7 @@ _PHRASES = {
     "pass Bounds to a Problem": "use --convention penopt",
     "use generalized_regression": "use penopt generalized",
     "for example y == positive_label": "as 0 and 1 or as two words",
+    "standardize_response=False": "no --standardize-response",
     "or 'fista'": "or --solver fista",
 }
 
@@ -38,6 +39,6 @@ def _option(match: re.Match[str]) -> str:
 def _choice(match: re.Match[str]) -> str:
     for option, known in (("--penalty", PENALTIES), ("--loss", LOSSES)):
         for name in known:
-            if name.replace("-", "") == match[1].lower():
+            if known[name].build.__name__ == match[1]:
                 return f"{option} {name}" + f" --q {match[2]}" * (name == "lq")
     return match[0]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from penopt import __version__
-from penopt.cli.problems import CONVENTIONS, LOSSES, PENALTIES, numeric_options
+from penopt.cli.problems import CONVENTIONS, LOSSES, PENALTIES, parameter_options
 from penopt.selection.criteria import CRITERIA
 
 _OVERVIEW = """\
@@ -46,6 +46,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if not words:
         parser.exit(2, parser.format_help())
     options = parser.parse_args(words)
+    if getattr(options, "file", "") is None:  # --target has taken the file that follows it
+        if len(getattr(options, "target", ())) < 2:
+            parser.error("the following arguments are required: FILE")
+        options.file = options.target.pop()
     flags = [word.partition("=")[0] for word in words if word.startswith("--")]
     lists = {"--columns", "--drop", "--factor", "--group", "--skip-lines"}
     if options.command in ("check", "path"):
@@ -90,6 +94,7 @@ def _build() -> argparse.ArgumentParser:
     fit.add_argument("--save", metavar="MODEL", help="write the fit, for penopt predict")
     predict = command("predict", "apply a saved fit to a file", "model.json new.csv", "MODEL FILE")
     predict.add_argument("model", metavar="MODEL", help="a file from penopt fit --save")
+    predict.add_argument("--offset", metavar="COLUMN", help="default: the column used in the fit")
     _add_reading(predict)
     export = command(
         "export", "write a problem and its solution as a JSON fixture",
@@ -112,7 +117,7 @@ def _build() -> argparse.ArgumentParser:
         _add_solving(each, "auto", _SOLVERS, "duality gap", 1e-10)
     for each in (check, fit, export, path):
         _add_objective(each)
-        _add_columns(each, weights=True)
+        _add_columns(each, roles=True)
         _add_reading(each)
 
     generalized = command(
@@ -120,7 +125,7 @@ def _build() -> argparse.ArgumentParser:
         f"{data} --lam 0.1 --alpha -2 1", "FILE --target COLUMN --lam X",
     )  # fmt: skip
     _add_generalized(generalized)
-    _add_columns(generalized, weights=False)
+    _add_columns(generalized, roles=False)
     _add_reading(generalized)
 
     verify = command(
@@ -164,34 +169,42 @@ def _add_objective(parser: Any) -> None:
     parser.set_defaults(convention="penopt")
     switch = argparse.BooleanOptionalAction
     add("--standardize", action=switch,
-        help="penalize standardized columns (default: only for glmnet and lasso2)")  # fmt: skip
+        help="penalize standardized columns (default: by --convention)")  # fmt: skip
     add("--intercept", action=switch, help="fit an unpenalized intercept (default: yes)")
     real("--lower", "lower bound: one for all coefficients, or one each", nargs="+")
     real("--upper", "upper bound, likewise; inf is no bound", nargs="+")
 
     add = parser.add_argument_group("parameters of a penalty or loss").add_argument
-    for flag, kind, meaning in numeric_options():
-        add(flag, type=kind, metavar="N" if kind is int else "X", help=meaning)
+    for flag, kind, meaning in parameter_options():
+        add(flag, type=kind, metavar={int: "N", str: "NAME"}.get(kind, "X"), help=meaning)
     real("--penalty-weights", "one weight per predictor, group, or rank (slope)", nargs="+")
     add("--group", nargs="+", action="append", metavar="COLUMN",
         help="the columns of one group; repeat for each (default: each factor)")  # fmt: skip
     real("--rho", "share of the ridge term in the thesis's elastic net (default 0.5)")
-    add("--absolute-t", action="store_const", const=True,
-        help="lasso2: r is the bound itself, not a share of the least-squares norm")  # fmt: skip
+    for flag, meaning in (
+        ("--absolute-t", "lasso2: r is the bound itself, not a share of the least-squares norm"),
+        ("--grouped", "glmnet's multinomial: a predictor is in use for all classes or for none"),
+        ("--standardize-response", "glmnet's mgaussian: give each response unit variance"),
+    ):
+        add(flag, action="store_const", const=True, help=meaning)
 
 
-def _add_columns(parser: Any, weights: bool) -> None:
+def _add_columns(parser: Any, roles: bool) -> None:
     add = parser.add_argument_group("columns").add_argument
-    add("--target", required=True, metavar="COLUMN", help="the response")
-    if weights:
+    add("--target", required=True, nargs="+", metavar="COLUMN",
+        help="the response, or several; for the cox loss, [start] time status")  # fmt: skip
+    if roles:
         add("--weights", metavar="COLUMN", help="the rows' weights")
+        add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
+        add("--strata", metavar="COLUMN", help="cox: each value has its own baseline hazard")
     add("--columns", metavar="COLUMN", help="the predictors (default: all others)", **_MANY)
     add("--drop", metavar="COLUMN", help="columns to leave out", **_MANY)
     add("--factor", metavar="COLUMN", help="give each value its own indicator", **_MANY)
 
 
 def _add_reading(parser: Any) -> None:
-    parser.add_argument("file", metavar="FILE", help="CSV, TSV, .gz, .parquet, .xlsx; - is stdin")
+    formats = "CSV, TSV, .gz, .parquet, .xlsx; - is stdin"
+    parser.add_argument("file", metavar="FILE", help=formats).required = False  # see `parse`
     add = parser.add_argument_group("reading the file").add_argument
     add("--sheet", metavar="NAME", help="the worksheet of an .xlsx file (default: the first)")
     add("--drop-missing", action="store_true", help="leave out rows with an empty or NA cell")

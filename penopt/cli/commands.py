@@ -19,7 +19,8 @@ from penopt.cli.advice import in_command_syntax
 from penopt.cli.problems import build_problem
 from penopt.cli.reading import Request, Table, read_table
 from penopt.model.schema import Schema
-from penopt.results.fit import labels, remarks
+from penopt.results.fit import labels, remarks, response_labels
+from penopt.results.saved import save_model
 
 _WIDEST_PATH = 12  # coefficients in the text table of a path
 
@@ -45,14 +46,14 @@ def check(options: Namespace) -> Outcome:
     arguments = _pick(options, "lam", "r", "solver", "tol", "time_limit", "prove")
     report = problem.cross_check(**arguments)
     text, fields, status = _reported(report)
-    heading, named = _heading(problem.data.schema)
+    heading, named = _heading(problem.data.schema, problem.data.responses == 1)
     return Outcome(f"{heading}\n{problem!r}\n\n{text}", named | fields, status)
 
 
 def fit(options: Namespace) -> Outcome:
     _require_writable(options.save, options.file, "--save")
     problem = _problem(options)
-    heading, fields = _heading(problem.data.schema)
+    heading, fields = _heading(problem.data.schema, problem.data.responses == 1)
     text = [heading, repr(problem), ""]
     solving = _pick(options, "solver", "tol", "time_limit")
     if options.criterion is not None:
@@ -75,9 +76,9 @@ def fit(options: Namespace) -> Outcome:
         text.append("This is a local solution; a better one may exist.")
     if found.unique is False:
         text.append("Other coefficients are optimal too.")
-    text += ["", _coefficients(fields)]
+    text += ["", _coefficients(fields, problem.data.schema)]
     if options.save is not None:
-        found.save(options.save)
+        save_model(found, options.save, options.offset)
         text.append(f"\nWrote {options.save}.")
     return Outcome("\n".join(text), fields)
 
@@ -87,14 +88,28 @@ def predict(options: Namespace) -> Outcome:
     schema = model._schema
     if not schema.columns:
         raise InputError("The model's columns have no names to match. Fit it to a data frame.")
-    table = _table(options, columns=schema.columns, schema=schema)
-    fields = {"line": table.rows, "prediction": model.predict_mean(table.matrix)}
+    if schema.offset is None and options.offset is not None:
+        raise InputError("The model was fitted without an offset. Leave --offset out.")
+    if (offset := options.offset or schema.offset) == "":
+        raise InputError("The model was fitted with an offset. Name its column with --offset.")
+    table = _table(options, columns=schema.columns, schema=schema, offset=offset)
+    mean = model.predict_mean(table.matrix, table.roles.get("offset"))
+    fields = {"line": table.rows, "prediction": mean}
+    header = [
+        "line",
+        *(["prediction"] if mean.ndim == 1 else response_labels(schema, mean.shape[1])),
+    ]
     if model.classes:
-        fields["label"] = np.array(model.classes)[(fields["prediction"] > 0.5).astype(int)]
-        _note(f"The prediction is the probability of {model.classes[1]!r}.")
-    columns, text = {name: values.tolist() for name, values in fields.items()}, io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
-    return Outcome(text.getvalue().rstrip("\n"), _heading(schema)[1] | columns)
+        best = mean.argmax(axis=1) if mean.ndim == 2 else (mean > 0.5).astype(int)
+        fields["label"] = np.array(model.classes)[best]
+        header.append("label")
+        whose = "each class" if mean.ndim == 2 else repr(model.classes[1])
+        _note(f"The prediction is the probability of {whose}.")
+    columns = [column for each in fields.values() for column in np.atleast_2d(each.T).tolist()]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *zip(*columns, strict=True)])
+    lists = {name: values.tolist() for name, values in fields.items()}
+    return Outcome(text.getvalue().rstrip("\n"), _heading(schema)[1] | lists)
 
 
 def path(options: Namespace) -> Outcome:
@@ -107,19 +122,21 @@ def path(options: Namespace) -> Outcome:
         size = {} if options.size is None else {"size": options.size}
         found = problem.path(**_solve_arguments(options), **size)
     names = labels(problem.feature_names, problem.data.p)
-    heading, fields = _heading(problem.data.schema)
+    heading, fields = _heading(problem.data.schema, problem.data.responses == 1)
     fields |= _pick(found, "lam", "r", "loss", "gap", "intercept")
-    columns = _pick(found, "lam", "r", "loss") | {"non-zero": np.count_nonzero(found.coef, axis=1)}
+    columns = _pick(found, "lam", "r", "loss") | {
+        "non-zero": list(map(np.count_nonzero, found.coef))
+    }
     header, values = list(columns), list(columns.values())
     closing = f"{len(found)} fits, largest relative gap {found.gap.max():.1e}."
-    if len(names) <= _WIDEST_PATH:
+    if len(names) <= _WIDEST_PATH and found.coef.ndim == 2:
         header, values = [*header, "intercept", *names], [*values, found.intercept, *found.coef.T]
     else:
         closing += " --json gives the coefficients."
     rows = [[f"{value:.6g}" for value in row] for row in np.column_stack(values)]
     return Outcome(
         f"{heading}\n{problem!r}\n\n{text_table(header, rows, 0)}\n{closing}",
-        fields | {"coef": dict(zip(names, found.coef.T, strict=True))},
+        fields | {"coef": dict(zip(names, found.coef.swapaxes(0, 1), strict=True))},
     )
 
 
@@ -149,7 +166,7 @@ def export(options: Namespace) -> Outcome:
     _require_writable(options.output, options.file, "--output")
     problem = _problem(options)
     fixture = po.export(problem, options.output, digits=options.digits, **_solve_arguments(options))
-    heading, fields = _heading(problem.data.schema)
+    heading, fields = _heading(problem.data.schema, problem.data.responses == 1)
     return Outcome(
         f"{heading}\nWrote {options.output}: {_strengths(fixture)}",
         fields | {"output": options.output} | _solution(fixture, problem),
@@ -178,6 +195,8 @@ def _answer(options: Namespace, problem: po.Problem) -> tuple[Any, Any]:
     """Return the coefficients, in the columns' order, and the intercept."""
     if (options.answer is None) == (options.coef is None):
         raise InputError("Give the answer once: as a JSON file, or with --coef and --intercept.")
+    if options.answer is None and problem.data.responses > 1:
+        raise InputError("--coef takes a vector. Give a matrix in a JSON file, as a list of rows.")
     answer = {"coef": options.coef} if options.answer is None else strict_json.load(options.answer)
     if isinstance(answer, list):
         answer = {"coef": answer}
@@ -208,7 +227,7 @@ def _require_writable(output: str | None, data: str, option: str) -> None:
 
 def _table(options: Namespace, **more: Any) -> Table:
     names = {field.name for field in dataclasses.fields(Request)} & vars(options).keys()
-    table = read_table(options.file, Request(**_pick(options, *names), **more))
+    table = read_table(options.file, Request(**_pick(options, *names) | more))
     for note in table.notes:
         _note(note)
     return table
@@ -218,10 +237,13 @@ def _note(text: str) -> None:
     print(f"penopt: note: {text}", file=sys.stderr)
 
 
-def _heading(schema: Schema) -> tuple[str, dict[str, Any]]:
+def _heading(schema: Schema, is_binary: bool = True) -> tuple[str, dict[str, Any]]:
     """Return what names the target, as text and as JSON fields."""
-    coding = f", with {schema.classes[1]!r} as 1" if schema.classes else ""
-    return f"Target {schema.target!r}{coding}", _pick(schema, "target", "classes")
+    fields = _pick(schema, "target", "classes")
+    if schema.responses:
+        return f"Targets {listing(schema.responses)}", fields | _pick(schema, "responses")
+    coding = f", with {schema.classes[1]!r} as 1" if is_binary and schema.classes else ""
+    return f"Target {schema.target!r}{coding}", fields
 
 
 def _problem(options: Namespace) -> po.Problem:
@@ -250,9 +272,13 @@ def _strengths(found: Any) -> str:
     return reached
 
 
-def _coefficients(fields: dict[str, Any]) -> str:
-    coef = fields["coef"]
-    shown = [item for item in coef.items() if item[1] or len(coef) <= 50]
-    rows = [[name, f"{value:.8g}"] for name, value in [("intercept", fields["intercept"]), *shown]]
+def _coefficients(fields: dict[str, Any], schema: Schema) -> str:
+    coef, width = fields["coef"], np.size(fields["intercept"])
+    shown = [item for item in coef.items() if item[1].any() or len(coef) <= 50]
+    rows = [
+        [name, *(f"{value:.8g}" for value in np.ravel(values))]
+        for name, values in [("intercept", fields["intercept"]), *shown]
+    ]
+    header = ["feature", *(response_labels(schema, width) if width > 1 else ["coef"])]
     hidden = len(coef) - len(shown)
-    return text_table(["feature", "coef"], rows) + f"\nThe other {hidden} are 0." * bool(hidden)
+    return text_table(header, rows) + f"\nThe other {hidden} are 0." * bool(hidden)

@@ -7,6 +7,7 @@ So an option that would have no effect is refused, not ignored.
 import inspect
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import penopt as po
@@ -25,22 +26,26 @@ _RENAMED = {"weights": "penalty_weights", "groups": "group", "delta": "huber_del
 _DEFAULTS = {"alpha": 0.5}  # where a constructor has none
 _MIXTURES = ("lasso", "ridge", "elastic-net")
 _FAMILIES = {"squared": "gaussian", "logistic": "binomial", "poisson": "poisson"}
+_FAMILIES |= {name: name for name in ("gamma", "multinomial", "cox")}
 
 
 def _parameters(entry: registry.Entry) -> dict[str, inspect.Parameter]:
     """Return a constructor's parameters under the names of their options."""
     return {
-        _RENAMED.get(name, name): each.replace(default=_DEFAULTS.get(name, each.default))
+        _RENAMED.get(name, name): each.replace(default=_DEFAULTS.get(name, each.empty))
+        if each.default is each.empty
+        else each
         for name, each in entry.parameters.items()
     }
 
 
-def numeric_options() -> Iterator[tuple[str, type, str]]:
-    """Yield the flag, the type and the help of each number that a penalty or loss takes."""
+def parameter_options() -> Iterator[tuple[str, type, str]]:
+    """Yield the flag, the type and the help of each number or word that a penalty or loss takes."""
     for entry in (*PENALTIES.values(), *LOSSES.values()):
         for option, each in _parameters(entry).items():
             if meaning := entry.meanings.get(each.name):
-                default = "" if each.default is each.empty else f" (default {each.default:g})"
+                shown = f"{each.default:g}" if isinstance(each.default, float) else each.default
+                default = "" if each.default is each.empty else f" (default {shown})"
                 yield _flag(option), each.annotation, meaning + default
 
 
@@ -51,14 +56,17 @@ _OF_PENALTIES, _OF_LOSSES = (
 # The options that shape a problem. Each is None unless given.
 _OPTIONS = (
     "penalty", "loss", "rho", "standardize", "intercept", "weights", "lower", "upper", "absolute_t",
-    *_OF_PENALTIES, *_OF_LOSSES,
+    "offset", "grouped", "standardize_response", *_OF_PENALTIES, *_OF_LOSSES,
 )  # fmt: skip
 
 
 def build_problem(table: Table, options: Namespace) -> po.Problem:
     given = {name: value for name in _OPTIONS if (value := getattr(options, name)) is not None}
-    if "weights" in given:
-        given["weights"] = table.weights
+    given |= table.roles
+    if options.loss == "cox" and options.intercept:
+        raise InputError("--intercept has no effect with --loss cox, which has none.")
+    if options.loss == "multinomial" and options.offset is not None:
+        raise InputError("--offset has no effect with --loss multinomial: all classes share it.")
     if "group" in given:
         given["group"] = [_members(table, group) for group in given["group"]]
     for name in {"lower", "upper"} & given.keys():
@@ -66,7 +74,10 @@ def build_problem(table: Table, options: Namespace) -> po.Problem:
     if (build := CONVENTIONS[options.convention]) is not _penopt:  # which passes the rest on
         _, *named = inspect.signature(build).parameters.items()
         _require_match(dict(named), f"--convention {options.convention}", given)
-    return build(table, **given)
+    problem = build(table, **given)
+    # The arrays that the problem was given have no names.
+    problem.data.schema = replace(problem.data.schema, responses=table.schema.responses)
+    return problem
 
 
 def _members(table: Table, group: list[str]) -> list[str]:
@@ -96,13 +107,13 @@ def _flag(name: str) -> str:
 def _penopt(
     table: Table, penalty: str = "lasso", loss: str = "squared", standardize: bool = False,
     intercept: bool = True, weights: Any = None, lower: Any = None, upper: Any = None,
-    **parameters: Any,
+    offset: Any = None, **parameters: Any,
 ) -> po.Problem:  # fmt: skip
     of_loss = {name: parameters.pop(name) for name in parameters.keys() & _OF_LOSSES}
     return po.Problem(
         table, table.y, _built(PENALTIES[penalty], f"--penalty {penalty}", parameters),
         _built(LOSSES[loss], f"--loss {loss}", of_loss),
-        intercept=intercept, standardize=standardize, sample_weight=weights,
+        intercept=intercept, standardize=standardize, sample_weight=weights, offset=offset,
         constraints=() if lower is None and upper is None else po.Bounds(lower, upper),
     )  # fmt: skip
 
@@ -110,13 +121,29 @@ def _penopt(
 def _glmnet(
     table: Table, penalty: str | None = None, alpha: float | None = None, loss: str = "squared",
     standardize: bool = True, intercept: bool = True, weights: Any = None,
-    penalty_weights: Any = None, lower: Any = None, upper: Any = None,
+    penalty_weights: Any = None, lower: Any = None, upper: Any = None, offset: Any = None,
+    grouped: bool = False, ties: str | None = None, strata: Any = None,
+    standardize_response: bool = False,
 ) -> po.Problem:  # fmt: skip
     _require_among("--loss", loss, _FAMILIES)
+    if ties is not None and loss != "cox":
+        raise InputError(f"--ties has no effect with --loss {loss}.")
+    family = "mgaussian" if loss == "squared" and table.schema.responses else _FAMILIES[loss]
     return conventions.glmnet(
-        table, table.y, _mixture(penalty, alpha)[1], _FAMILIES[loss], standardize, intercept,
-        weights, penalty_weights, lower, upper,
+        table, table.y, _mixture(penalty, alpha)[1], family, standardize, intercept, weights,
+        penalty_weights, lower, upper, offset, grouped, "breslow" if ties is None else ties, strata,
+        standardize_response,
     )  # fmt: skip
+
+
+def _ncvreg(
+    table: Table, penalty: str = "mcp", gamma: float | None = None, alpha: float = 1.0,
+    penalty_weights: Any = None,
+) -> po.Problem:  # fmt: skip
+    _require_among("--penalty", penalty, names := {"mcp": "MCP", "scad": "SCAD", "lasso": "lasso"})
+    if penalty == "lasso" and gamma is not None:
+        raise InputError("--gamma has no effect with --penalty lasso.")
+    return conventions.ncvreg(table, table.y, names[penalty], gamma, alpha, penalty_weights)
 
 
 def _sklearn(
@@ -184,6 +211,7 @@ def _require_among(option: str, value: str, allowed: Any) -> None:
 CONVENTIONS: dict[str, Callable[..., po.Problem]] = {
     "penopt": _penopt,
     "glmnet": _glmnet,
+    "ncvreg": _ncvreg,
     "sklearn": _sklearn,
     "lasso2": _lasso2,
     "kinlay": _kinlay,

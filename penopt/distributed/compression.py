@@ -24,6 +24,7 @@ from penopt.losses import Loss, Squared, SquareRoot
 from penopt.model.schema import Coded, Schema
 from penopt.penalties import Penalty
 from penopt.problem import Problem
+from penopt.results.path import Path
 
 LARGEST_P = 5000
 # Tasks that return their rows in another order each time they run.
@@ -51,6 +52,8 @@ class CompressedProblem(Problem):
     def loss_at(self, fit: Any) -> Any:
         """Return L on the compressed rows for a `Fit`, or at each strength of a `Path`."""
         data, coef = self.data, np.asarray(fit.coef)
+        if coef.ndim > 1 + isinstance(fit, Path):
+            raise InputError("A compressed problem has one response, but the fit has several.")
         renamed = fit.feature_names and data.names and fit.feature_names != data.names
         if coef.shape[-1] != data.p or renamed:
             raise InputError("The fit's columns are not those of this problem, in the same order.")
@@ -77,6 +80,7 @@ def compress(
     standardize: bool = False,
     sample_weight: Any = None,
     constraints: Any = (),
+    offset: Any = None,
 ) -> CompressedProblem:
     """Read tall data once, and return a small problem with the same L(β, b₀) everywhere.
 
@@ -87,7 +91,7 @@ def compress(
     ----------
     X : Dask array or Dask data frame of shape (n, p)
         With p at most 5,000. A data frame takes one more pass, to count its rows.
-    y, sample_weight : Dask array, Dask series or array_like of shape (n,)
+    y, sample_weight, offset : Dask array, Dask series or array_like of shape (n,)
         A Dask series is joined to a Dask data frame by their index; all else goes by position.
     loss : Squared or SquareRoot, optional
         No other loss is a function of the moments.
@@ -102,7 +106,8 @@ def compress(
     if loss is not None and not isinstance(loss, Squared | SquareRoot):
         raise InputError(f"Only the Squared and SquareRoot losses can be compressed, not {loss!r}.")
     names = feature_names(_header(X))
-    X, y, sample_weight = _in_step({"X": X, "y": y, "sample_weight": sample_weight})
+    given = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset}
+    X, y, sample_weight, offset = _in_step(given)
     X = _dask_array(X, "X")
     if X.ndim != 2 or 0 in X.shape or X.shape[1] > LARGEST_P:
         raise InputError(
@@ -112,7 +117,7 @@ def compress(
     n, p = X.shape
 
     def problem(rows: Array, weights: Array | None) -> CompressedProblem:
-        design = Coded(rows[:, :p], Schema(names))
+        design = Coded(rows[:, :p], Schema(names, offset=None if offset is None else "offset"))
         compressed = CompressedProblem(
             design, rows[:, p], penalty, loss, intercept=intercept, standardize=standardize,
             sample_weight=weights, constraints=constraints,
@@ -123,7 +128,8 @@ def compress(
     problem(np.eye(2, p + 1), None)  # reports a bad argument before the long pass, not after it
     X = X.rechunk((tuple(size for size in X.chunks[0] if size), p))
     weights = da.ones(n, chunks=X.chunks[:1]) if sample_weight is None else sample_weight
-    parts = (X, _column(y, "y", X), _column(weights, "sample_weight", X))
+    y = _column(y, "y", X) if offset is None else _column(y, "y", X) - _column(offset, "offset", X)
+    parts = (X, y, _column(weights, "sample_weight", X))
     # Subtracting one of the rows is exact for huge means and for constant columns.
     first = (part.blocks[0] for part in parts)
     origin = da.map_blocks(_origin, *first, names, chunks=(1, p + 1), meta=np.empty((0, 0)))

@@ -77,7 +77,11 @@ def generalized_regression(
     if len(lams) > 1 and select != "cv":
         raise InputError("The objective cannot choose among several lam. Pass select='cv'.")
     low, high = _read_range(alpha)
-    data = Data(X, y)
+    if (data := Data(X, y)).responses > 1:
+        raise InputError(
+            f"Generalized regression takes one response, but y has {data.responses} columns. Fit "
+            "each in turn."
+        )
     objective = _objective(data, intercept, standardize)
     if not lams.any():  # α has no effect, so any finite part of the range stands for it
         low, high = (end if math.isfinite(end) else nearest_ridge(low, high) for end in (low, high))

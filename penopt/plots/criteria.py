@@ -47,10 +47,10 @@ def plot_picard(problem: Any, ax: Any = None, *, lam: float | None = None) -> An
     The values are the generalized ones for `GeneralizedRidge`, in the scale where ``lam`` halves
     the component with σ² = λ. Where |uᵀy| stops falling with σ, the response is only noise.
     """
-    if not ridge_roots(problem.model):
+    if problem.data.responses > 1 or not ridge_roots(problem.model):
         raise InputError(
-            "A Picard plot needs Ridge() or GeneralizedRidge(D) with the squared loss and no "
-            "constraints."
+            "A Picard plot needs Ridge() or GeneralizedRidge(D) with the squared loss, one "
+            "response and no constraints."
         )
     trace = RidgeTrace(problem.model)
     order = np.argsort(-trace.squares)[: np.count_nonzero(trace.resolved)]

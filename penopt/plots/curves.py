@@ -7,8 +7,9 @@ import numpy as np
 from penopt.analysis.crosscheck.report import NOT_EQUIVALENT, Report
 from penopt.base.arrays import Array
 from penopt.base.errors import InputError
+from penopt.base.tables import listing
 from penopt.plots.axes import AXIS, as_plain_text, axes, drawable, legend_beside, strength_axis
-from penopt.results.fit import labels
+from penopt.results.fit import labels, response_labels
 from penopt.results.path import Path
 from penopt.selection import CrossValidation
 
@@ -17,16 +18,19 @@ _MOST_MARKED = 35  # points on a line
 _ROUNDING = 1e-12
 
 
-def plot_path(path: Path, ax: Any = None, *, against: str = "lam") -> Any:
+def plot_path(path: Path, ax: Any = None, *, against: str = "lam", response: Any = None) -> Any:
     """Draw each coefficient against "lam" or "r". The legend names the ten largest.
 
     A standardized path is drawn in standardized units, and best subsets as separate points.
+    Of a matrix, the L2 norm of each row is drawn, or the column named ``response``,
+    such as a class or "y0".
     """
     if against not in AXIS:
         raise InputError(f'against must be "lam" or "r", not {against!r}.')
+    coef, meaning = _drawn(path, response)
     ax, strengths, scale = axes(ax), getattr(path, against), path.scale
     order = drawable(strengths)
-    x, coef = strengths[order], path.coef[order] * (1.0 if scale is None else scale)
+    x, coef = strengths[order], coef[order] * (1.0 if scale is None else scale)
     names, sizes = labels(path.feature_names, coef.shape[1]), np.abs(coef).max(axis=0, initial=0.0)
     used = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     named, style = np.sort(used[:_MOST_NAMED]), "o" if _counts_columns(path) else _joined(x)
@@ -40,7 +44,7 @@ def plot_path(path: Path, ax: Any = None, *, against: str = "lam") -> Any:
             text.set_text(names[j])
         as_plain_text(*texts)
     strength_axis(ax, against, x)
-    ax.set_ylabel("coefficient" if scale is None else "standardized coefficient")
+    as_plain_text(ax.set_ylabel(meaning.format("standardized " * (scale is not None), response)))
     return ax
 
 
@@ -108,12 +112,27 @@ def plot_profile(result: Any, ax: Any = None) -> Any:
     return ax
 
 
+def _drawn(path: Path, response: Any) -> tuple[Array, str]:
+    """Return a value for each strength and column of X, and the template of their label."""
+    if response is None and path.coef.ndim == 2:
+        return path.coef, "{}coefficient"
+    if response is None:
+        return np.linalg.norm(path.coef, axis=2), "L2 norm of {}coefficients"
+    names = response_labels(path._schema, path.coef[0, 0].size)
+    if path.coef.ndim == 2 or str(response) not in names:
+        known = "has one response" if path.coef.ndim == 2 else f"has {listing(names)}"
+        raise InputError(f"There is no response {response!r} to choose. The path {known}.")
+    return path.coef[:, :, names.index(str(response))], "{}coefficient for {}"
+
+
 def _joined(x: Array) -> str:
     return ".-" if len(x) <= _MOST_MARKED else "-"
 
 
 def _counts_columns(path: Path) -> bool:
     """Tell whether Ω is a multiple of the number of non-zeros, so that solutions jump."""
+    if path.coef.ndim > 2:
+        return False
     counts = np.count_nonzero(path.coef, axis=1)
     prices = path.r[counts > 0] / counts[counts > 0]
     varied = len(np.unique(path.coef[counts > 0], axis=0)) > 1

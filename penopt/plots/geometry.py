@@ -37,6 +37,8 @@ def plot_geometry(
         The two coefficients on the axes. The others are held at the solution, and so is the
         intercept of the centred columns.
     """
+    if problem.data.responses > 1:
+        raise InputError("plot_geometry draws a vector of coefficients, so it takes one response.")
     fit = problem.solve(lam=lam, r=r, delta=delta)
     radius = fit.r if r in (None, np.inf) else r
     names = labels(fit.feature_names, len(fit.coef))

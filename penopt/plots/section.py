@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from penopt.base.arrays import Array, dense
+from penopt.fixtures.stated import StatedLoss, stated_penalty
 from penopt.results.fit import Fit
 
 _MESH = 121
@@ -21,22 +22,21 @@ class Section:
 
     def __init__(self, problem: Any, fit: Fit, index: list[int]) -> None:
         data, self._index = problem.data, index
-        self._loss, self._penalty, self._y = problem.loss, problem.penalty, data.y
-        weights = np.ones(data.n) if data.weights is None else data.weights
-        shares = weights / weights.sum()
-        scale = problem.coordinates.deviations if problem.standardize else np.ones(data.p)
+        self._loss, (self._penalty, scale) = StatedLoss(problem), stated_penalty(problem)
+        shares = self._loss.shares
         self._coef, self._eta = fit.coef * scale, data.X @ fit.coef + fit.intercept
-        self._weights, self.solution = problem.loss.total_weight * shares, self._coef[index]
+        self.solution = self._coef[index]
         columns = dense(data.X[:, index]) / _positive(scale[index])
         self._columns = columns - problem.intercept * (shares @ columns)
-        response = np.sqrt(shares @ (data.y - problem.intercept * (shares @ data.y)) ** 2)
-        response = response if problem.loss.of_residuals and response else 1.0
+        response = 1.0
+        if problem.loss.of_residuals:
+            y = data.y - self._loss.offset
+            response = np.sqrt(shares @ (y - problem.intercept * (shares @ y)) ** 2) or 1.0
         self._typical = response / _positive(np.sqrt(shares @ self._columns**2))
         self.unpenalized = self._least_loss()
 
     def loss(self, point: Array) -> float:
-        eta = self._eta + self._columns @ (point - self.solution)
-        return float(self._loss.value(self._y, eta, self._weights))
+        return self._loss.value(self._eta + self._columns @ (point - self.solution))
 
     def penalty(self, point: Array) -> float:
         coef = self._coef.copy()
@@ -52,7 +52,7 @@ class Section:
         inside = np.array([[self.penalty(point) <= radius for point in ring] for ring in rays])
         near = np.vstack([marked, _LEAST_VIEW * sizes, -_LEAST_VIEW * sizes])
         points = np.vstack([near, rays[inside & ~inside[-1]]])
-        size = _MESH if self._penalty.built_in and len(self._y) <= _MANY_ROWS else _COSTLY_MESH
+        size = _MESH if self._penalty.built_in and len(self._eta) <= _MANY_ROWS else _COSTLY_MESH
         widths = np.ptp(points, axis=0)
         lines = _lines(points, np.full(2, widths.max()) if square else widths, size)
         # Contours of a column far larger than the other are too thin for the square's mesh.

@@ -26,6 +26,7 @@ def check_loss(loss: Loss, y: Any = None, *, seed: int = 0) -> tuple[str, ...]:
     Parameters
     ----------
     loss : Loss
+        A sum over rows, so not `Multinomial` or `Cox`. A `CustomLoss` is tested as compiled.
     y : array_like, optional
         Responses to draw from. By default the first that ``check_response`` accepts of real
         numbers, counts, positive numbers, labels 0 and 1, and labels ±1.
@@ -46,11 +47,17 @@ def check_loss(loss: Loss, y: Any = None, *, seed: int = 0) -> tuple[str, ...]:
     __tracebackhide__ = True
     if not isinstance(loss, Loss):
         raise InputError(f"check_loss needs a Loss, such as penopt.Huber(), not {loss!r}.")
+    if loss.response != "numbers":
+        raise InputError(
+            f"check_loss tests a sum over predictions, but {loss!r} couples them. Use "
+            "Problem.cross_check."
+        )
     loss.check_methods()
     rng = np.random.default_rng(count(seed, "seed", 0))
     y = _responses(loss, rng) if y is None else finite_vector(y, "y")
     loss.check_response(y)
-    laws = ["value", "gradient", *["curvature", "weights"] * loss.smooth, "least_value"]
+    smooth = loss.bind(y, None, 1)[0].smooth
+    laws = ["value", "gradient", *["curvature", "weights"] * smooth, "least_value"]
     laws += ["of_residuals"] * loss.of_residuals
     for law in laws:  # in this order, because each leans on those before it
         for k, size in enumerate(_SIZES):
@@ -58,7 +65,7 @@ def check_loss(loss: Loss, y: Any = None, *, seed: int = 0) -> tuple[str, ...]:
             eta = size * rng.normal(size=_ROWS) + rows * (loss.of_residuals and k % 4 < 2)
             w = loss.total_weight * (shares if k % 2 else 1 / _ROWS)  # equal weights come as one
             try:
-                getattr(_Laws(loss, rows, eta, w, size), law)()
+                getattr(_Laws(*loss.bind(rows, None, 1), eta, w, size), law)()
             except Fault as fault:
                 where = f"y = {written(rows)}, eta = {written(eta)}, w = {written(w)}"
                 raise AssertionError(f"{loss!r} fails at {where}: {fault}") from None
@@ -70,6 +77,7 @@ def _responses(loss: Loss, rng: np.random.Generator) -> Array:
     for y in (real, np.round(np.abs(2 * real)), np.exp(real), 1.0 * (real > 0), np.sign(real)):
         with suppress(ValueError):
             loss.check_response(y)
+            loss.bind(y, None, 1)[0].escape_directions(y)  # raises if L has no lower bound
             return y
     raise InputError(f"{loss!r} accepts none of the usual responses. Give check_loss a y.")
 
@@ -98,6 +106,8 @@ class _Laws:
 
     def curvature(self) -> None:
         self._require_derivative("curvature", "gradient")
+        if self.loss.pieces(self.w) is not None:  # its conjugate is known, so it may dip
+            return
         line = np.array([self._call("curvature", self.eta + t * self.size) for t in _LINE])
         peaks = np.minimum(np.maximum.accumulate(line), np.maximum.accumulate(line[::-1])[::-1])
         if np.any(line < peaks - TOLERANCE * line.max()):

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from penopt.base.arrays import Array, side_by_side, times
+from penopt.base.arrays import Array, Values, side_by_side, times
 from penopt.base.errors import InputError
 from penopt.designs.standardizing import standardized
+from penopt.losses import Cox
 from penopt.model.records import Form
-from penopt.penalties import ElasticNet, Lasso, Penalty, Ridge
+from penopt.penalties import L21, ElasticNet, Lasso, Penalty, Ridge
+from penopt.penalties.around import Around
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import L1L2
 from penopt.problem import Problem
@@ -25,7 +27,7 @@ class Neighbour(NamedTuple):
     problem: Problem
     form: Form
     coef: Array
-    intercept: float
+    intercept: Values
 
     def optimum(self) -> Fit:
         strength: dict[str, Any] = {self.form.kind: self.form.value}
@@ -33,7 +35,7 @@ class Neighbour(NamedTuple):
 
 
 def neighbours(meant: Neighbour) -> Iterator[Neighbour]:
-    for family in (_strengths, _intercepts, _scalings, _objectives):
+    for family in (_strengths, _intercepts, _scalings, _objectives, _omissions, _matrices):
         with suppress(InputError):  # this mistake cannot be made on this problem
             yield from family(meant)
 
@@ -47,9 +49,13 @@ def _strengths(meant: Neighbour) -> Iterator[Neighbour]:
     factors = {"2": 2.0}
     for name, total in totals.items():
         factors |= {name: total, f"2{name}": 2 * total, f"{name}/2": total / 2}
+    if meant.problem.data.responses > 1 and totals:
+        factors["K"] = meant.problem.data.responses
+    if isinstance(meant.problem.loss, Cox) and totals:
+        factors["n/events"] = 1 / np.average(meant.problem.data.y[:, -1], weights=weights)
     for name, factor in factors.items():
         size = name if name == "2" else f"{name} = {factor:g}"
-        divisor = name if name in ("2", *totals) else f"({name})"
+        divisor = name if name in ("2", "K", *totals) else f"({name})"
         formulas = {f"{name}·{kind}": value * factor, f"{kind}/{divisor}": value / factor}
         for formula, other in formulas.items():
             cause = (
@@ -64,16 +70,18 @@ def _strengths(meant: Neighbour) -> Iterator[Neighbour]:
 
 def _intercepts(meant: Neighbour) -> Iterator[Neighbour]:
     problem, data = meant.problem, meant.problem.data
+    if isinstance(problem.loss, Cox):  # which no intercept changes
+        return
     flipped = _changed(problem, intercept=not problem.intercept)
     if not problem.intercept:
         cause = "an intercept was fitted, or the data was centred, but the problem has none."
-        if meant.intercept:
+        if np.any(meant.intercept):
             yield meant._replace(cause=cause, problem=flipped)
         yield _with_best_intercept(meant._replace(cause=cause, problem=flipped))
         return
     cause = "the intercept is missing. The answer is optimal for intercept=False."
     yield meant._replace(cause=cause, problem=flipped)
-    state = "wrong" if meant.intercept else "missing"
+    state = "wrong" if np.any(meant.intercept) else "missing"
     cause = (
         f"the intercept is {state}, while the coefficients are optimal. After a solve on centred "
         "data, map the intercept back."
@@ -89,7 +97,7 @@ def _intercepts(meant: Neighbour) -> Iterator[Neighbour]:
                 "the intercept is penalized. The answer is optimal if a column of ones is "
                 "penalized like the others.",
                 _changed(problem, X=X, penalty=penalty, intercept=False, standardize=False),
-                meant.form, np.append(meant.coef * scale, meant.intercept), 0.0,
+                meant.form, np.r_[(meant.coef.T * scale).T, [meant.intercept]], 0.0,
             )  # fmt: skip
 
 
@@ -104,7 +112,9 @@ def _scalings(meant: Neighbour) -> Iterator[Neighbour]:
     deviations = _scale(problem)
     cause = "the columns were standardized, and the coefficients were left on that scale."
     scaled = problem if problem.standardize else flipped
-    yield _with_best_intercept(Neighbour(cause, scaled, meant.form, meant.coef / deviations, 0))
+    yield _with_best_intercept(
+        Neighbour(cause, scaled, meant.form, (meant.coef.T / deviations).T, 0)
+    )
     if problem.constraints or n == 1:
         return
     for how, factor in (("with the divisor n − 1", n / (n - 1)), ("to unit length", n)):
@@ -112,7 +122,7 @@ def _scalings(meant: Neighbour) -> Iterator[Neighbour]:
         yield meant._replace(
             cause=f"the columns were standardized {how}.",
             problem=_changed(problem, X=times(problem.data.X, 1 / scale), standardize=False),
-            coef=meant.coef * scale,
+            coef=(meant.coef.T * scale).T,
         )
 
 
@@ -133,6 +143,39 @@ def _objectives(meant: Neighbour) -> Iterator[Neighbour]:
         yield meant._replace(cause=cause, problem=_changed(problem, sample_weight=None))
 
 
+def _omissions(meant: Neighbour) -> Iterator[Neighbour]:
+    problem, loss = meant.problem, meant.problem.loss
+    changes: dict[str, dict[str, Any]] = {}
+    if problem.data.offset is not None:
+        changes["the offset was ignored. The answer is optimal without it."] = {"offset": None}
+    if isinstance(problem.penalty, Around):
+        cause = "the prior was ignored. The answer is optimal for a penalty centred at 0."
+        changes[cause] = {"penalty": problem.penalty.inner}
+    if isinstance(loss, Cox):
+        ties = "breslow" if loss.ties == "efron" else "efron"
+        cause = f"the other rule for ties was used. The answer is optimal for ties={ties!r}."
+        changes[cause] = {"loss": loss.factor * Cox(ties, loss.strata)}
+        if loss.strata is not None:
+            cause = "the strata were ignored. The answer is optimal without them."
+            changes[cause] = {"loss": loss.factor * Cox(loss.ties)}
+    for cause, change in changes.items():
+        yield meant._replace(cause=cause, problem=_changed(problem, **change))
+
+
+def _matrices(meant: Neighbour) -> Iterator[Neighbour]:
+    problem, penalty = meant.problem, meant.problem.penalty
+    if problem.data.responses == 1:
+        return
+    if problem.data.responses == problem.data.p:  # any other transpose has the wrong shape
+        cause = "coef is transposed. It needs a row for each column of X."
+        yield meant._replace(cause=cause, coef=meant.coef.T)
+    if isinstance(penalty, L21 | ElasticNet):
+        kind, unit = (ElasticNet, "entries") if isinstance(penalty, L21) else (L21, "rows")
+        other = kind(penalty.alpha, penalty.weights)
+        cause = f"the penalty acts on the {unit} of coef. The answer is optimal for {other!r}."
+        yield meant._replace(cause=cause, problem=_changed(problem, penalty=other))
+
+
 def _covering_one_more(penalty: Penalty, p: int) -> Iterator[Penalty]:
     """Yield the ways in which a penalty might be extended to an intercept in last place."""
     yield penalty
@@ -148,8 +191,8 @@ def _covering_one_more(penalty: Penalty, p: int) -> Iterator[Penalty]:
 def _with_best_intercept(neighbour: Neighbour) -> Neighbour:
     """Choose the intercept, if there is one, that gives the optimum's mean prediction."""
     fit, data = neighbour.optimum(), neighbour.problem.data
-    offset = np.average(data.X @ (fit.coef - neighbour.coef), weights=data.weights)
-    return neighbour._replace(intercept=fit.intercept + float(offset) * neighbour.problem.intercept)
+    offset = np.average(data.X @ (fit.coef - neighbour.coef), axis=0, weights=data.weights)
+    return neighbour._replace(intercept=fit.intercept + offset * neighbour.problem.intercept)
 
 
 def column_deviations(problem: Problem) -> Array:
@@ -171,5 +214,6 @@ def _rows(problem: Problem) -> int:
 def _changed(problem: Problem, **changes: Any) -> Problem:
     names = ("penalty", "loss", "intercept", "standardize", "constraints")
     settings = {name: getattr(problem, name) for name in names}
-    data = {"X": problem.data.X, "y": problem.data.y, "sample_weight": problem.data.weights}
+    own = problem.data
+    data = {"X": own.X, "y": own.y, "sample_weight": own.weights, "offset": own.offset}
     return Problem(**(settings | data | changes))

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from penopt.analysis.proofs import FLOAT_DIGITS, NotProvedError, read_digits
-from penopt.base.arrays import Array
+from penopt.base.arrays import Array, Values
 from penopt.base.errors import InputError, PenoptError
 from penopt.base.tables import text_table
 from penopt.base.tolerances import DEFAULT_TOLERANCE
-from penopt.base.validation import finite_vector, real_array
+from penopt.base.validation import real_array
 from penopt.certify.certificate import Certificate
 from penopt.model.records import Form
 from penopt.problem import Problem
-from penopt.results.fit import Fit, labels
+from penopt.results.fit import Fit, labels, response_labels
 from penopt.testing.neighbours import Neighbour, column_deviations, neighbours
 
 # A solver with the wrong convention has seldom converged fully either. So a neighbouring problem
@@ -28,7 +28,7 @@ _SHOWN = 5
 def assert_optimal(
     problem: Problem,
     coef: Any,
-    intercept: float = 0.0,
+    intercept: Any = 0.0,
     *,
     lam: float | None = None,
     r: float | None = None,
@@ -42,7 +42,7 @@ def assert_optimal(
     ----------
     problem : Problem
     coef, intercept
-        The answer, in the data's own units.
+        The answer, in the data's own units and in the shapes that a `Fit` has.
     lam, r, delta : float
         Exactly one: min L + λ·Ω, min L subject to Ω ≤ r, or min Ω subject to L ≤ δ.
     tol : float
@@ -81,12 +81,13 @@ def assert_optimal(
     )
 
 
-def read_answer(problem: Problem, coef: Any, intercept: Any) -> tuple[Array, float]:
+def read_answer(problem: Problem, coef: Any, intercept: Any) -> tuple[Array, Values]:
     coef = real_array(coef, "coef")
-    if coef.shape == (1, problem.data.p):  # as a classifier of two classes has it
+    if (
+        coef.shape == (1, problem.data.p) and problem.data.responses == 1
+    ):  # as a classifier of two classes has it
         coef = coef[0]
-    coef = finite_vector(coef, "coef", problem.data.p, "column of X")
-    return coef, float(finite_vector(np.ravel(intercept), "intercept", 1, "problem")[0])
+    return problem.data.read_answer(coef, intercept)
 
 
 def certified(answer: Neighbour, tol: float = DEFAULT_TOLERANCE) -> Certificate:
@@ -134,13 +135,16 @@ def _explains(neighbour: Neighbour, answer: Neighbour, best: Fit) -> bool:
     return _NEARER * sum(there) <= sum(here) and (moved or not best.coef.any())
 
 
-def _moments(answer: Neighbour, coef: Array, intercept: float) -> tuple[float, float]:
+def _moments(answer: Neighbour, coef: Array, intercept: Values) -> tuple[float, float]:
     """Return the squared mean and the variance of some predictions on an answer's rows."""
     data = answer.problem.data
     eta = data.X @ coef + intercept
+    if answer.problem.loss.response == "labels":  # what all classes share has no effect
+        eta -= eta.mean(axis=1, keepdims=True)
     with np.errstate(over="ignore"):
-        mean = np.average(eta, weights=data.weights)
-        return float(mean**2), float(np.average((eta - mean) ** 2, weights=data.weights))
+        mean = np.average(eta, axis=0, weights=data.weights)
+        variance = np.average((eta - mean) ** 2, axis=0, weights=data.weights)
+        return float(np.sum(mean**2)), float(np.sum(variance))
 
 
 def _gap(certificate: Certificate) -> float:
@@ -152,12 +156,17 @@ def _gap(certificate: Certificate) -> float:
 def _worst_coordinates(answer: Neighbour) -> str:
     """List the coefficients whose errors move the predictions most."""
     problem, best = answer.problem, answer.optimum()
-    errors = np.abs(answer.coef - best.coef)
-    names = labels(problem.feature_names, len(errors))
-    worst = np.lexsort((-errors, -errors * column_deviations(problem)))[:_SHOWN]
-    entries = [(names[j], answer.coef[j], best.coef[j]) for j in worst if errors[j]]
-    if answer.intercept != best.intercept:
-        entries.append(("intercept", answer.intercept, best.intercept))
+    p, width = problem.data.p, problem.data.responses
+    given, optimal = (np.append(each.coef, each.intercept) for each in (answer, best))
+    errors, size = np.abs(given - optimal), p * width
+    responses = response_labels(problem.data.schema, width)
+    ends = [f", {response}" for response in responses] if width > 1 else [""]
+    names = [
+        name + end for name in (*labels(problem.feature_names, p), "intercept") for end in ends
+    ]
+    moves = errors[:size] * column_deviations(problem).repeat(width)
+    worst = [*np.lexsort((-errors[:size], -moves))[:_SHOWN], size + errors[size:].argmax()]
+    entries = [(names[j], given[j], optimal[j]) for j in worst if errors[j]]
     rows = [[name, f"{own:.8g}", f"{true:.8g}", f"{own - true:.1e}"] for name, own, true in entries]
     against = "the optimum" if best.unique else "one optimum (there may be others)"
     table = text_table(["feature", "given", "optimal", "error"], rows)

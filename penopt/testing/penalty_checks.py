@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from penopt.base.errors import InputError, NotConvergedError
 from penopt.base.validation import count
 from penopt.penalties import Penalty
+from penopt.penalties.matrices import MatrixPenalty, check_shape, flattened, on_matrix
 from penopt.testing.laws import Fault, Laws
 from penopt.testing.oracle import Oracle, Probe
 
@@ -20,7 +22,9 @@ _SHRINK_ATTEMPTS = 40
 _FEW_PROBES, _COSTLY_PROBES = 6, 10  # for laws of values alone, and for those of many solves
 
 
-def check_penalty(penalty: Penalty, p: int, *, seed: int = 0) -> tuple[str, ...]:
+def check_penalty(
+    penalty: Penalty, p: int, *, responses: int = 1, seed: int = 0
+) -> tuple[str, ...]:
     """Test each method that a penalty defines against conic solves of its ``expr``.
 
     Parameters
@@ -29,6 +33,9 @@ def check_penalty(penalty: Penalty, p: int, *, seed: int = 0) -> tuple[str, ...]
         A convex one.
     p : int
         The number of coefficients, at most 200. A small one gives short counterexamples.
+    responses : int
+        With K > 1 the coefficients are a p × K matrix of at most 200 entries, which
+        counterexamples list column by column.
     seed : int
         Chooses the test points.
 
@@ -51,17 +58,26 @@ def check_penalty(penalty: Penalty, p: int, *, seed: int = 0) -> tuple[str, ...]
             f"check_penalty needs a convex Penalty, such as penopt.Custom(expr, prox), not "
             f"{penalty!r}."
         )
-    if count(p, "p") > LARGEST_P:
-        raise InputError(f"p must be at most {LARGEST_P}, not {p}. Test a smaller instance.")
-    penalty.check_size(p)
+    if (size := count(p, "p") * count(responses, "responses")) > LARGEST_P:
+        name = "p" if responses == 1 else "p·responses"
+        raise InputError(
+            f"{name} must be at most {LARGEST_P}, not {size}. Test a smaller instance."
+        )
+    check_shape(penalty, p, responses)
+    flat = flattened(penalty, p, responses)  # what the solvers see
+    expr = penalty.expr if responses == 1 else flat.expr
+    if responses > 1 and isinstance(penalty, MatrixPenalty):
+        expr = partial(on_matrix, penalty.expr, p)
     try:
-        return tuple(_check(penalty, p, np.random.default_rng(count(seed, "seed", 0))))
+        return tuple(
+            _check(flat, Oracle(expr, size), np.random.default_rng(count(seed, "seed", 0)))
+        )
     except Fault as fault:
         raise AssertionError(f"{penalty!r} fails with p = {p}: {fault}") from None
 
 
-def _check(penalty: Penalty, p: int, rng: np.random.Generator) -> Iterator[str]:
-    laws = Laws(penalty, Oracle(penalty.expr, p))
+def _check(penalty: Penalty, oracle: Oracle, rng: np.random.Generator) -> Iterator[str]:
+    laws, p = Laws(penalty, oracle), oracle.p
     probes = laws.oracle.probes(rng, rounds=4)
     few = probes[:_FEW_PROBES]
     yield from _check_methods(laws, probes)

@@ -26,7 +26,7 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 def read(tmp_path):
     def run(content, name="data.csv", target="y", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(str(tmp_path / name), Request(target, **options))
+        return read_table(str(tmp_path / name), Request([target], **options))
 
     return run
 
@@ -150,7 +150,7 @@ def test_the_options_that_messages_name(read):
     table = read("a,b,y\n1,NA,2\n,1,3\nTRUE,4,5\n", drop_missing=True)
     assert values(table) == [[1, 4, 5]] and "2 of 3 rows" in table.notes[0]
     table = read("a,w,b,c,y\n1,2,3,x,4\n", columns=["B", "a"], weights="w")
-    assert (values(table), table.weights.tolist()) == ([[3, 1, 4]], [2])
+    assert (values(table), table.roles["weights"].tolist()) == ([[3, 1, 4]], [2])
     with pytest.raises(InputError, match="named twice"):
         read(CLEAN, columns=["size", "y"])
     with pytest.raises(InputError, match="Line 3 has the weight -2.25"):
@@ -229,7 +229,7 @@ def test_parquet(tmp_path):
     frame.head(1).write_parquet(path.with_name("part0.parquet"))  # what the pattern would match
 
     def read(**options):
-        return read_table(str(path), Request("Y", **options))
+        return read_table(str(path), Request(["Y"], **options))
 
     table = read(drop=["nested", "day", "n"])
     assert table.schema.names == ("a", "A")
@@ -260,7 +260,7 @@ def test_a_path_opens_the_file_that_the_system_would(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "far/a")
     for k, name in enumerate(["far/a\\b[1].parquet", "far/a/b1.parquet", "a\\b[1].parquet"]):
         (tmp_path / name).write_bytes(pd.DataFrame({"a": [k], "y": [1]}).to_parquet())
-    assert values(read_table(f"{tmp_path}/link/../a\\b[1].parquet", Request("y"))) == [[0, 1]]
+    assert values(read_table(f"{tmp_path}/link/../a\\b[1].parquet", Request(["y"]))) == [[0, 1]]
 
 
 def test_a_workbook(tmp_path, read):

@@ -10,7 +10,7 @@ import penopt as po
 from penopt import losses, penalties
 from penopt.base.registry import LOSSES, PENALTIES
 from penopt.cli import main
-from penopt.cli.problems import numeric_options
+from penopt.cli.problems import parameter_options
 from penopt.testing import check_penalty
 
 ENTRIES = [pytest.param(e, id=e.command or e.fixture) for e in (*PENALTIES, *LOSSES)]
@@ -18,13 +18,22 @@ ENTRIES = [pytest.param(e, id=e.command or e.fixture) for e in (*PENALTIES, *LOS
 
 def build(entry):
     X, y = regression(loss=entry.command)
+    if entry.command == "multinomial":
+        y = np.digitize(y, [-1, 1])
+    elif entry.command == "cox":
+        y = np.c_[np.ceil(np.exp(y / 2)), np.arange(len(y)) % 4 > 0]
     part = entry.build(*entry.example(P))
     return po.Problem(X, y, **{"loss" if entry in LOSSES else "penalty": part})
 
 
 def test_every_export_is_registered():
     exported = {getattr(module, name) for module in (penalties, losses) for name in module.__all__}
-    assert exported - {e.build for e in (*PENALTIES, *LOSSES)} == {po.Penalty, po.Custom, po.Loss}
+    assert exported - {e.build for e in (*PENALTIES, *LOSSES)} == {
+        po.Penalty,
+        po.Custom,
+        po.Loss,
+        po.CustomLoss,
+    }
 
 
 @pytest.mark.parametrize("penalty", [e for e in examples(PENALTIES).values() if e.convex], ids=repr)
@@ -32,7 +41,9 @@ def test_a_penalty_obeys_the_laws(penalty):
     assert "value" in check_penalty(penalty, P)
 
 
-@pytest.mark.parametrize("name", examples(LOSSES))
+@pytest.mark.parametrize(
+    "name", [k for k, loss in examples(LOSSES).items() if loss.response == "numbers"]
+)
 def test_a_loss_has_the_value_and_the_slope_of_its_expression(name):
     import cvxpy as cp
 
@@ -53,7 +64,8 @@ def test_a_fixture_states_the_same_problem(entry, tmp_path):
 @pytest.mark.parametrize("entry", [each for each in ENTRIES if each.values[0].command])
 def test_the_command_states_the_same_problem(entry, tmp_path, capsys):
     problem, file = build(entry), tmp_path / "data.csv"
-    header = ",".join([*(f"x{j}" for j in range(P)), "y"])
+    targets = ["y", "status"][: problem.data.y.ndim]
+    header = ",".join([*(f"x{j}" for j in range(P)), *targets])
     np.savetxt(
         file, np.c_[problem.data.X, problem.data.y], "%.17g", ",", header=header, comments=""
     )
@@ -64,14 +76,14 @@ def test_the_command_states_the_same_problem(entry, tmp_path, capsys):
         else:
             flag = {"weights": "penalty-weights", "delta": "huber-delta"}.get(name, name)
             words += [f"--{flag}", *map(str, np.ravel(value))]
-    assert not main(["fit", str(file), "--target", "y", "--lam", "0.05", "--json", *words])
+    assert not main(["fit", str(file), "--target", *targets, "--lam", "0.05", "--json", *words])
     coef = json.loads(capsys.readouterr().out)["coef"].values()
 
-    assert list(coef) == pytest.approx(problem.solve(lam=0.05).coef, abs=1e-8)
+    assert np.array(list(coef)) == pytest.approx(problem.solve(lam=0.05).coef, abs=1e-8)
 
 
 def test_each_number_is_one_option_with_its_type_and_default():
-    options = {flag: rest for flag, *rest in numeric_options()}
-    assert len(options) == len(list(numeric_options()))
+    options = {flag: rest for flag, *rest in parameter_options()}
+    assert len(options) == len(list(parameter_options()))
     assert options["--order"] == [int, "differences of trend-filter (default 1)"]
     assert options["--q"] == [float, "the power of lq"]

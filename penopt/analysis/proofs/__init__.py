@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from penopt.analysis.proofs.proof import FLOAT_DIGITS, NotProvedError, Proof
-from penopt.base.arrays import Array
+from penopt.base.arrays import Array, Values
 from penopt.base.errors import InputError
 from penopt.base.validation import count
 from penopt.model.records import Form
@@ -27,7 +27,7 @@ def prove(
     statement: Statement,
     form: Form,
     coef: Array,
-    intercept: float,
+    intercept: Values,
     lam: float,
     digits: int = FLOAT_DIGITS,
     mixing: float | None = None,
@@ -41,6 +41,11 @@ def prove(
         raise InputError(
             "A proof needs the original rows, and a compressed problem holds rounded stand-ins. "
             "Prove a Problem on the data itself, or rely on fit.gap."
+        )
+    if statement.data.responses > 1:
+        raise InputError(
+            "Proofs do not cover a matrix of coefficients. Prove one response at a time, or rely "
+            "on fit.gap."
         )
     from penopt.analysis.proofs.forms import prove_form
 

@@ -31,7 +31,7 @@ MOST_COLUMNS = 200_000
 MOST_ENTRIES = 5_000_000  # of one matrix, read as exact numbers
 
 Terms = list[tuple[int, Number]]  # a sparse row: columns with their coefficients
-_LOSSES = (losses.Squared, losses.Logistic, losses.Poisson, losses.Quantile)
+_LOSSES = (losses.Squared, losses.Logistic, losses.Poisson, losses.Gamma, losses.Quantile)
 
 
 @dataclass(slots=True, eq=False)
@@ -83,10 +83,12 @@ class ExactProblem:
         data, loss, penalty, constraints, self.intercept, standardize = statement
         self.p, self.loss, self.X, self.y = data.p, type(loss), data.X, data.y
         if self.loss not in _LOSSES:
-            raise _unsupported(repr(loss), "Squared, Logistic, Poisson or Quantile")
+            raise _unsupported(repr(loss), "Squared, Logistic, Poisson, Gamma or Quantile")
         weights = np.ones(data.n) if data.weights is None else data.weights
         if not weights.all():
             self.X, self.y, weights = (each[weights > 0] for each in (self.X, self.y, weights))
+        offset = np.zeros(data.n) if data.offset is None else data.offset
+        self.offset = rationals(offset if data.weights is None else offset[data.weights > 0])
         self.n, self.is_smooth = len(self.y), self.loss is not losses.Quantile
         require_small(0, self.n * self.p * (standardize or not self.is_smooth))
         counts = integers(weights)[0]
@@ -111,8 +113,8 @@ class ExactProblem:
             self._add_constraint(constraint)
         if isinstance(loss, losses.Quantile):
             tau, rows = exact(loss.tau), _rows(self.columns(range(self.p + self.intercept)))
-            for terms, w, y in zip(rows, self.shares, self.y, strict=True):
-                self.kinks.append(Kink(terms, -tau * w, (1 - tau) * w, exact(y)))
+            for terms, w, y in zip(rows, self.shares, rationals(self.y) - self.offset, strict=True):
+                self.kinks.append(Kink(terms, -tau * w, (1 - tau) * w, y))
 
     def penalized(self, stated: Terms, left: Number = None, right: Number = None) -> Kink:
         """Return a kink of the standardized coefficients; by default one that must be 0."""
@@ -127,13 +129,15 @@ class ExactProblem:
 
     def row_losses(self, eta: Array) -> tuple[Number, Array, Array]:
         """Return the smooth loss, and its first and second derivatives in each prediction."""
-        y, w = rationals(self.y), self.shares
+        y, w, eta = rationals(self.y), self.shares, eta + self.offset
         if self.loss is losses.Squared:
             first = (error := eta - y) * w
             return first.dot(error) / 2, first, w
         rate = np.array([each.exp() for each in eta])
         if self.loss is losses.Poisson:
             return (rate - eta * y).dot(w), (rate - y) * w, rate * w
+        if self.loss is losses.Gamma:
+            return ((ratio := y / rate) + eta).dot(w), (1 - ratio) * w, ratio * w
         softplus, rest = np.array([each.log1p() for each in rate]), 1 / (1 + rate)
         return (softplus - eta * y).dot(w), (rate * rest - y) * w, rate * rest * rest * w
 

@@ -16,14 +16,17 @@ from penopt.model.schema import Schema
 
 # What pandas and R's data collections call the row names that they have saved.
 _INDEX_NAMES = ("Unnamed: 0", "__index_level_0__", "rownames", "row.names")
+ROLES = ("weights", "offset", "strata")  # the options that name one further column
 
 
 @dataclass(frozen=True)
 class Request:
     """The command's options for reading, under their own names."""
 
-    target: str | None = None
+    target: Sequence[str] = ()
     weights: str | None = None
+    offset: str | None = None
+    strata: str | None = None
     columns: Sequence[str] = ()
     drop: Sequence[str] = ()
     factor: Sequence[str] = ()
@@ -56,17 +59,19 @@ class Sheet:
 
 
 class Selection:
-    """The positions of the predictors, the target and the weights."""
+    """The positions of the predictors, of the targets, and of the columns in each of `ROLES`."""
 
     def __init__(self, sheet: Sheet, request: Request) -> None:
         self.request = request
         header = [tidy(name) for name in sheet.header]
         self.names = names = [name or f"column{k}" for k, name in enumerate(header, 1)]
-        self.target, self.weights = (
-            None if name is None else find_column(names, name, role)
-            for name, role in ((request.target, "--target"), (request.weights, "--weights"))
-        )
-        self.special = [k for k in (self.weights, self.target) if k is not None]
+        self.targets = [find_column(names, name, "--target") for name in request.target]
+        self.roles = {
+            role: find_column(names, name, f"--{role}")
+            for role in ROLES
+            if (name := getattr(request, role)) is not None
+        }
+        self.special = [*self.roles.values(), *self.targets]
         dropped = {k for name in request.drop for k in _matches(names, name, "--drop")}
         role = "The model" if request.schema else "--columns"
         self.predictors = [find_column(names, name, role) for name in request.columns]
@@ -74,7 +79,7 @@ class Selection:
         if repeated := _repeated([*self.special, *dropped, *self.predictors]):
             raise InputError(
                 f"Column {names[repeated[0]]!r} is named twice among --target, --weights, "
-                "--columns and --drop. Give it one role."
+                "--offset, --strata, --columns and --drop. Give it one role."
             )
         self.row_names: list[int] = []
         self.unnamed: list[int] = []

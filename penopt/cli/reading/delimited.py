@@ -69,7 +69,7 @@ def _records(
 
 def _locate_header(head: list[str], request: Request) -> tuple[str, int]:
     """Return the separator, and the line of the widest record that names a column asked for."""
-    wanted = folded(request.target or request.columns[0])
+    wanted = folded((request.target or request.columns)[0])
     named = [k for k, line in enumerate(head) if wanted.split(" ")[0] in folded(line)]
 
     def merit(candidate: tuple[str, Record]) -> tuple[bool, int]:

@@ -22,6 +22,7 @@ from penopt.model.schema import (
 _SUMS = ("total", "totals", "grand total", "subtotal")
 _TOTALS = (*_SUMS, "sum", "mean", "average")
 _MOST_FAULTS = 50
+_WHOLE = 2**53  # float64 holds every whole number up to this
 _MOST_CELLS = 20  # named in one message
 
 
@@ -30,7 +31,7 @@ class Table(Coded):
     """The predictors, which a `Problem` takes as its X, and all else that was read."""
 
     y: Array | None
-    weights: Array | None
+    roles: dict[str, Array]  # the weights, offset and strata, where given
     rows: Array  # the line of each row that was kept
     notes: list[str]  # what was left out or looks odd
 
@@ -53,8 +54,8 @@ def build_table(sheet: Sheet, request: Request) -> Table:
             f"The predictor {names[predictors[0]]!r} counts up by one from row to row. If it "
             f"only labels the rows, {selection.drop_advice(predictors[0])}."
         )
-    y, weights = (None if k is None else values[k] for k in (selection.target, selection.weights))
-    if weights is not None and weights.min() < 0:
+    y, roles = None, {role: values[k] for role, k in selection.roles.items()}
+    if (weights := roles.get("weights")) is not None and weights.min() < 0:
         raise InputError(
             f"{sheet.unit.capitalize()} {rows[weights.argmin()]} has the weight {weights.min():g}. "
             "Weights must not be negative."
@@ -67,11 +68,17 @@ def build_table(sheet: Sheet, request: Request) -> Table:
         }
         notes += [f"Took {name!r} as a factor: {listing(each)}." for name, each in levels.items()]
         schema = Schema(tuple(names[k] for k in predictors), levels)
-    if selection.target is not None:
-        y, classes = binary_response(y)
-        schema = replace(schema, target=names[selection.target], classes=classes)
+    if targets := tuple(names[k] for k in selection.targets):
+        columns = [values[k] for k in selection.targets]
+        y, classes = np.column_stack(columns) if len(columns) > 1 else columns[0], None
+        if request.loss != "multinomial":
+            y, classes = binary_response(y)
+        elif y.dtype == float and np.array_equal(y, y.clip(-_WHOLE, _WHOLE).round()):
+            y = y.astype(int)
+        several = targets if len(targets) > 1 and request.loss != "cox" else None
+        schema = replace(schema, target=", ".join(targets), classes=classes, responses=several)
     named = dict(zip(schema.columns or (), map(values.get, predictors), strict=True))
-    return Table(schema.encode(named), schema, y, weights, rows, notes)
+    return Table(schema.encode(named), schema, y, roles, rows, notes)
 
 
 class _Reader:
@@ -145,7 +152,11 @@ class _Reader:
                 advice = self._or(k, "Name it in the header")
                 raise InputError(f"{self._holds(k, cells, i)}, but has no name. {advice}")
             return None
-        if k in self.selection.factors or k in self.levels:
+        if (
+            k in self.selection.factors
+            or k in self.levels
+            or k == self.selection.roles.get("strata")
+        ):
             return self._labels(k, cells)
         try:
             if cells.dtype != float and not self.sheet.numerals:
@@ -167,8 +178,10 @@ class _Reader:
         given = labels[labels != ""].tolist()
         distinct, declared = len(set(given)), k in self.sheet.factors
         numbers = given and not declared and words_among_numbers(given) is not None
-        binary = k == selection.target and self.request.loss == "logistic" and distinct == 2
-        if not given or (binary and not numbers):
+        classes = self.request.loss == "multinomial" or (
+            self.request.loss == "logistic" and distinct == 2
+        )
+        if not given or (classes and selection.targets == [k] and not numbers):
             return labels
         if numbers or k in selection.special or self.request.schema:
             raise self._not_numbers(k, labels)
@@ -198,8 +211,11 @@ class _Reader:
             fault += f"; nor are {', '.join(others)}" + f", {len(words)} in all" * (len(words) > 5)
         if 0 < len(words) <= min(_MOST_CELLS, len(rows) / 2):
             remedies.append(f"pass --skip-lines {' '.join(map(str, rows[words]))}")
-        elif k == self.selection.target:
-            remedies = ["A target of text needs --loss logistic and exactly two labels"]
+        elif k in self.selection.targets:
+            remedies = [
+                "A target of text needs --loss logistic and exactly two labels",
+                "--loss multinomial",
+            ]
         if has_few_levels(labels.tolist()):
             remedies.append(self.selection.factor_advice(k))
         return InputError(f"{fault}. {self._or(k, *remedies)}")
