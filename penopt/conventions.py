@@ -123,8 +123,9 @@ def glmnet(
         if is_given and family != owner:
             raise InputError(f"{name} is for the family {owner}, and has no effect on {family}.")
     alpha = number(alpha, "alpha", 0.0, 1.0)
+    require_same_order(X=X, y=y, sample_weight=weights, offset=offset, strata=strata)
     loss = Cox(ties, strata) if family == "cox" else _FAMILIES[family]
-    y = _two_classes(X, y, weights, offset) if family == "binomial" else y
+    y = _two_classes(X, y, weights) if family == "binomial" else y
     data = Data(X, y, weights, family == "binomial", loss.response, offset)
     if data.y.ndim == 2 and family not in ("mgaussian", "cox"):
         raise InputError(f"glmnet's family {family} takes one response. mgaussian takes several.")
@@ -344,9 +345,9 @@ def _total_weight(X: Any, weights: Any) -> float:
     return float(weight_vector(weights, "sample_weight").sum()) or 1.0  # Problem refuses zeros
 
 
-def _two_classes(X: Any, y: Any, weights: Any, offset: Any = None) -> Any:
+def _two_classes(X: Any, y: Any, weights: Any) -> Any:
     """Recode two numbers as 0 and 1. Text is left to `Data`, which records the labels."""
-    require_same_order(X=X, y=y, sample_weight=weights, offset=offset)
+    require_same_order(X=X, y=y, sample_weight=weights)
     if binary_response(y)[1]:
         return y
     labels = finite_vector(y, "y")

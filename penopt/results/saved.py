@@ -14,8 +14,8 @@ from penopt.results.fit import CAVEATS, Fit
 FORMAT, VERSION = "penopt-model", 2
 _PLAIN_VERSION = 1  # a vector of coefficients with no offset is still written for its readers
 _LINKS = {"identity": Squared(), "logit": Logistic(), "log": Poisson(), "softmax": Multinomial()}
-_MEANS = {type(loss).mean: link for link, loss in _LINKS.items()}
-_MEANS |= {Gamma.mean: "log", Cox.mean: "log"}
+_MEANS: dict[Any, str] = {Gamma.mean: "log", Cox.mean: "log"}
+_MEANS |= {type(loss).mean: link for link, loss in _LINKS.items()}
 _MEASURES = ("strength", "lam", "r", "loss", "objective", "lower_bound", "gap", "kkt")
 
 

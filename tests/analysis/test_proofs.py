@@ -336,3 +336,30 @@ def test_the_command_exports_digits_and_names_the_missing_extra(tmp_path, capsys
     assert abs(sum(abs(Fraction(text)) for text in po.load_fixture(output).decimal) - 1) < 1e-29
     monkeypatch.setattr(proofs, "find_spec", lambda name: None)
     assert main(words) == 2 and "penopt[proof]" in capsys.readouterr().err
+
+
+def test_an_offset_moves_the_exact_solution():
+    proof = po.Problem(ORTHOGONAL, RESPONSE, offset=2 * ORTHOGONAL[:, 0]).solve(lam=0.25).prove()
+    assert list(map(float, proof.decimal)) == [0.75, 3.75, -0.75, 0.25]
+
+
+@pytest.mark.parametrize("loss", [po.Gamma(), po.Poisson(), po.Quantile(0.3)], ids=repr)
+def test_a_proof_with_an_offset_encloses_the_fit(loss):
+    options = {"loss": loss, "offset": np.cos(Y), "sample_weight": np.arange(20) % 3}
+    fit = po.Problem(X, np.exp(Y / 2), **options).solve(lam=0.05)
+    assert fit.prove().correct_digits(fit.coef) >= 9
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        po.Problem(X, np.c_[Y, Y**2]),
+        po.Problem(X, Y > 1, loss=po.Multinomial()),
+        po.Problem(X, np.c_[np.abs(Y), Y > 0], loss=po.Cox()),
+        po.Problem(X, Y, po.Lasso().around(SLOPES)),
+    ],
+    ids=["responses", "classes", "cox", "prior"],
+)
+def test_further_families_are_refused(problem):
+    with pytest.raises(po.InputError, match="Proofs do not cover"):
+        problem.solve(lam=0.1).prove()

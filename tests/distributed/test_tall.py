@@ -225,3 +225,14 @@ def test_a_simulation_study_on_a_cluster(client):
 def test_importing_penopt_does_not_import_dask():
     code = "import penopt.distributed.compression, sys; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_offset_is_kept_and_several_responses_are_refused():
+    rows = np.random.default_rng(0).normal(size=(50, 5))
+    X, y, offset = da.from_array(rows[:, :3], chunks=(20, 3)), rows[:, 3], rows[:, 4]
+    fit = po.compress(X, y, offset=offset).solve(lam=0.01)
+    assert fit.coef == pytest.approx(po.Problem(rows[:, :3], y - offset).solve(lam=0.01).coef)
+    with pytest.raises(po.InputError, match="offset"):
+        fit.predict(rows[:, :3])
+    with pytest.raises(po.InputError, match="one entry per row"):
+        po.compress(X, rows[:, 3:])

@@ -86,12 +86,16 @@ FAMILIES = {
     "classes": (
         po.Multinomial(),
         LABELS,
-        lambda eta: cp.log_sum_exp(eta, axis=1) - cp.sum(cp.multiply(np.eye(K)[LABELS], eta), axis=1),
+        lambda eta: (
+            cp.log_sum_exp(eta, axis=1) - cp.sum(cp.multiply(np.eye(K)[LABELS], eta), axis=1)
+        ),
     ),
     "gamma": (
-        po.Gamma(), np.exp(Y), lambda eta: cp.sum(cp.multiply(np.exp(Y), cp.exp(-eta)) + eta, axis=1)
+        po.Gamma(),
+        np.exp(Y),
+        lambda eta: cp.sum(cp.multiply(np.exp(Y), cp.exp(-eta)) + eta, axis=1),
     ),
-}  # fmt: skip
+}
 PENALTIES = {
     "entries": (po.ElasticNet(0.5), lambda B: cp.sum(cp.abs(B)) / 2 + cp.sum_squares(B) / 4),
     "rows": (po.L21(), lambda B: cp.sum(cp.norm(B, 2, axis=1))),
@@ -134,12 +138,12 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("container", [pd.DataFrame, sparse.csr_array])
 def test_units_and_containers_leave_a_standardized_fit_alone(name, container):
-    tidy = po.Problem(X, *CASES[name], standardize=True).solve(lam=0.04)
-    problem = po.Problem(container(RAW), *CASES[name], standardize=True)
-    fit = problem.solve(lam=0.04)
-    assert (fit.coef.T * UNITS).T == pytest.approx(tidy.coef, abs=1e-7)
+    problems = [po.Problem(each, *CASES[name], standardize=True) for each in (X, container(RAW))]
+    tidy, fit = (problem.solve(lam=0.04) for problem in problems)
+    assert np.abs(fit.coef.T * UNITS - tidy.coef.T).max() < 1e-7
     assert np.array_equal(fit.coef == 0, tidy.coef == 0)
-    assert problem.cross_validate(3, lam=[1e3, 0.04]).best.strength == 0.04
+    scores = [problem.cross_validate(3, lam=[0.1, 0.04]).mean for problem in problems]
+    assert scores[1] == pytest.approx(scores[0], rel=1e-7)
 
 
 @pytest.mark.parametrize("name", CASES)

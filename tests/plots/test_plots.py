@@ -125,3 +125,27 @@ def test_picard(ax):
     assert line(ax, "|uᵀy|")[:, 1] == pytest.approx(np.abs(y @ left))
     with pytest.raises(po.InputError, match="Picard"):
         plots.plot_picard(po.Problem(X, y), ax)
+
+
+def test_a_path_of_matrices_shows_row_norms_or_one_response(ax):
+    problem = po.Problem(X, pd.DataFrame({"u": y, "$v^$": y**2}), po.L21())
+    path = problem.path(lam=[0.01, 0.1])
+    assert path.plot(ax).lines[-1].get_ydata() == pytest.approx(np.hypot(*path.coef[:, 1].T))
+    drawn = plots.plot_path(path, ax, response="$v^$").lines[-1]
+    assert drawn.get_ydata() == pytest.approx(path.coef[:, 1, 1])
+    with pytest.raises(po.InputError, match="no response 'w'"):
+        plots.plot_path(path, ax, response="w")
+    with pytest.raises(po.InputError, match="one response"):
+        plots.plot_geometry(problem, ax, lam=0.1)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"y": y, "offset": 2 * X.iloc[:, 0]},
+        {"y": np.c_[np.exp(np.sin(9 * y) - y / 4), y < 2], "loss": po.Cox()},
+    ],
+)
+def test_the_least_loss_is_the_unpenalized_fit(ax, parts):
+    plots.plot_geometry(problem := po.Problem(X, **parts), ax, r=0.3)
+    assert line(ax, "least loss")[0] == pytest.approx(problem.solve(lam=0).coef, abs=1e-4)

@@ -55,6 +55,7 @@ def unweighted(name):
 
 
 GOOD = Expectile()
+SEPARABLE = [loss for loss in examples(LOSSES).values() if loss.response == "numbers"]
 FAULTS = [
     ("value is .* but expr", {"value": lambda s, *a: 1.0001 * GOOD.value(*a)}),
     ("value is .* but expr", {"value": unweighted("value")}),
@@ -73,7 +74,7 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize("loss", [*examples(LOSSES).values(), 3 * po.Huber(), GOOD], ids=repr)
+@pytest.mark.parametrize("loss", [*SEPARABLE, 3 * po.Huber(), GOOD], ids=repr)
 def test_a_correct_loss_passes(loss):
     assert {"value", "gradient"} <= set(check_loss(loss))
 
