@@ -140,6 +140,10 @@ class Piecewise:
         low = np.where(kinked & (self.knots <= z), self.knots, -np.inf).max(axis=0)
         return low, np.where(kinked & (self.knots >= z), self.knots, np.inf).min(axis=0)
 
+    @property
+    def is_convex(self) -> bool:
+        return bool(np.all(self.left <= self.right) and np.all(self.curvature >= 0))
+
     @cached
     def slope_limits(self) -> tuple[Array, Array]:
         """The ends of the conjugate's domain."""
@@ -179,12 +183,20 @@ class Piecewise:
         knots: Array, values: Array, left: Array, right: Array, below: Array, above: Array
     ) -> "Piecewise":
         """Build from the jets at rising knots, and keep only the knots that matter."""
+        with np.errstate(all="ignore"):  # knots that only rounding parts are one
+            blur = _TOUCHING * (np.abs(knots) + np.abs(values) / (np.abs(left) + np.abs(right)))
+        repeats = np.diff(knots, axis=0) <= np.nan_to_num(blur[1:], posinf=0.0)
+        for k in range(len(knots) - 2, -1, -1):
+            right[k], above[k] = (
+                np.where(repeats[k], own[k + 1], own[k]) for own in (right, above)
+            )
         smooth = np.abs(right - left) <= _TOUCHING * (np.abs(left) + np.abs(right))
         left = np.where(smooth, right, left)
         needed = ~smooth | (below != above)
+        needed[1:] &= ~repeats
         # The lowest knot stays, so that values near the minimum do not cancel.
-        needed |= np.arange(len(knots))[:, None] == np.abs(values).argmin(axis=0)
-        needed[1:] &= knots[1:] > knots[:-1]
+        sizes = np.where(np.vstack([np.zeros_like(smooth[:1]), repeats]), np.inf, np.abs(values))
+        needed |= np.arange(len(knots))[:, None] == sizes.argmin(axis=0)
         counts = needed.sum(axis=0)
         order = np.argsort(~needed, axis=0, kind="stable")
         ranks = np.minimum(np.arange(counts.max())[:, None], counts - 1)

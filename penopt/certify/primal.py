@@ -7,7 +7,7 @@ import numpy as np
 
 from penopt.base.arrays import EPS, Array, Values, largest, weighted_squares
 from penopt.base.run import Run
-from penopt.base.tolerances import FEW_ROUNDINGS, PREDICTION_SHARE, sum_rounding
+from penopt.base.tolerances import FEW_ROUNDINGS, NEARLY_EXACT, PREDICTION_SHARE, sum_rounding
 from penopt.constraints import Bounds
 from penopt.linalg.twofold import Twofold, product
 from penopt.model.columns import Columns, columns_of
@@ -86,7 +86,10 @@ class Exact:
             own = self._total(model.loss.curvature(self.y, self.rows, model.weights))
             stiffness = max(own, stiffness * model.loss.robust)
         gradient = model.gradient_size(model.loss.gradient(self.y, self.rows, model.weights))
-        if not model.loss.smooth:  # at a kink the gradient can be anything up to this
+        slack = NEARLY_EXACT * np.abs(self.rows).max()
+        if not model.loss.smooth and (
+            residual or model.loss.kinks(self.y, self.rows, slack)
+        ):  # at a kink the gradient can be anything up to this
             gradient = max(gradient, model.scales.gradient)
         self.sizes = sizes_at(model, solution, model.spreads, stiffness)._replace(gradient=gradient)
 
@@ -106,8 +109,7 @@ class Exact:
         if not loss.of_residuals:  # the predictions themselves have been rounded
             level = math.sqrt(weighted_squares(self.rows, model.design.shares)) + model.offset_size
             rounding += FEW_ROUNDINGS * (
-                self.sizes.gradient * level
-                + model.scales.loss * (loss.coupled or not loss.built_in)
+                self.sizes.gradient * level + model.scales.loss * loss.cancels
             )
         # One rounding of each stored number, in the predictions and so in the loss.
         terms = model.design.term_sizes(coef, model.spreads) + model.offset_size

@@ -8,6 +8,7 @@ import numpy as np
 from penopt.base.arrays import Array, Expression, column, times
 from penopt.base.errors import InputError
 from penopt.base.run import Run
+from penopt.conic import sequential
 from penopt.designs.design import Design
 from penopt.expressions import cvx
 from penopt.expressions.programs import split_model
@@ -25,6 +26,10 @@ def solve(model: Model, form: Form, solver: str, accuracy: float, run: Run) -> S
     """Return the solver's answer, with λ from the bound's dual, or None if it gave none."""
     import cvxpy as cp
 
+    if sequential.applies(model, form):
+        return sequential.solve(
+            model, form, accuracy, lambda own: solve(own, form, solver, accuracy, run)
+        )
     if (rotation := _row_space(model)) is not None:
         reduced, basis = rotation
         answer = solve(reduced, form, solver, accuracy, run)

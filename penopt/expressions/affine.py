@@ -73,6 +73,9 @@ class Symbols:
         if not entries.symbols.size:
             zeros = np.zeros((len(entries.constant), 1))
             return Affine(zeros.astype(int), zeros, entries.constant)
+        if np.all(entries.symbols == entries.symbols[:, :1]):
+            factors = entries.factors.sum(axis=1, keepdims=True)
+            return Affine(entries.symbols[:, :1], factors, entries.constant)
         if (key := entries.symbols.tobytes() + entries.factors.tobytes()) not in self._named:
             self._named[key] = self._introduced(entries)
         return Affine.of(self._named[key])._replace(constant=entries.constant)

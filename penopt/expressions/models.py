@@ -5,8 +5,6 @@ import numpy as np
 from penopt.base.arrays import Expression, Matrix
 from penopt.base.piecewise import Piecewise
 
-_LIKE_LENGTHS = 24  # rows whose lengths differ by less are padded to one length
-
 
 def piecewise_model(pieces: Piecewise, z: Expression) -> Expression:
     """Return the sum of convex piecewise functions of the entries of z."""
@@ -35,7 +33,7 @@ def log_sums(weights: Matrix, z: Expression) -> Expression:
     import cvxpy as cp
 
     lengths, parts, order = np.diff(weights.indptr), [], []
-    classes = np.frexp(lengths - 1)[1] if np.ptp(lengths) > _LIKE_LENGTHS else 0 * lengths
+    classes = np.frexp(lengths - 1)[1]
     for each in np.unique(classes):
         order.append(rows := np.flatnonzero(classes == each))
         last, width = lengths[rows, None] - 1, lengths[rows].max()

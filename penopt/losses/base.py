@@ -57,6 +57,11 @@ class Loss(Immutable):
         cls.built_in = False
 
     @property
+    def cancels(self) -> bool:
+        """Whether `excess` may be a difference of terms as large as the null model's loss."""
+        return self.coupled or not self.built_in
+
+    @property
     def total_weight(self) -> float:
         return self.factor
 

@@ -173,6 +173,8 @@ class _Curves(Loss):
 class _Pieces(_Curves):
     """A piecewise linear or quadratic function of each row. Its conjugate is known."""
 
+    cancels = False
+
     def pieces(self, w: Values) -> Piecewise:
         return self._pieces.scaled(w, -w * self._least)
 
@@ -232,6 +234,8 @@ def _compiled(expr: Any, y: Array) -> tuple[Piecewise, tuple[Curved, ...]]:
             symbols, pieces, curves = elementwise.read(rows, Symbols([eta]))
             if not np.array_equal(symbols, np.arange(len(y))):  # type: ignore[arg-type]
                 raise Unrecognized("a row that depends on another row's prediction")
+            if not pieces.is_convex:
+                raise Unrecognized("pieces that rounding has left short of convex")
             for scale in sample_scales([pieces]):
                 z = min(scale, 30.0 if curves else np.inf) * np.random.default_rng(0).normal(
                     size=len(y)

@@ -187,6 +187,8 @@ def _totals(pieces: Piecewise, places: Array, size: int) -> Piecewise:
 
 def _named(pieces: Piecewise) -> Penalty:
     """Recognize a weighted elastic net, around any centre."""
+    if not pieces.is_convex:
+        raise Unrecognized("pieces that rounding has left short of convex")
     (centre, *others), (below, *above) = pieces.knots, pieces.curvature
     if others or pieces.values.any() or np.any((pieces.left != -pieces.right) | (below != above)):
         return PiecewiseSum(pieces)

@@ -39,7 +39,8 @@ def solve(solver: "Solver") -> End:
     model = solver.model
     first, full_rank = minimize_loss(solver)
     assert first.measured is not None
-    exact_fit = first.measured.excess <= model.nearly_exact_loss
+    # A loss such as the hinge is least on a whole range of predictions.
+    exact_fit = model.loss.built_in and first.measured.excess <= model.nearly_exact_loss
     shares_predictions = model.loss.strictly_convex or not model.loss.robust and model.loss.built_in
     finite = first.certificate.r < math.inf
     if (shares_predictions or exact_fit) and full_rank and finite:
