@@ -48,6 +48,7 @@ from penopt.penalties import (
     Ridge,
     Slope,
     SparseGroupLasso,
+    TotalVariation,
     TrendFilter,
 )
 from penopt.problem import Problem
@@ -121,6 +122,7 @@ __all__ = [
     "SparseGroupLasso",
     "SquareRoot",
     "Squared",
+    "TotalVariation",
     "TrendFilter",
     "UnboundedError",
     "fista",

@@ -16,6 +16,7 @@ from penopt.base.validation import count, flag, positive, require_same_order
 from penopt.certify.certificate import Certificate
 from penopt.conic import plain
 from penopt.constraints import held_at_zero, read_constraints
+from penopt.designs.products import needs_matrix
 from penopt.losses import Logistic, Loss, Squared
 from penopt.model.coordinates import Coordinates
 from penopt.model.data import Data
@@ -45,7 +46,7 @@ class Problem(Immutable, Displayed):
 
     Parameters
     ----------
-    X : array_like, sparse matrix or data frame of shape (n, p)
+    X : array_like, sparse matrix, data frame or linear operator of shape (n, p)
         Never modified. A dense X of over 500,000 entries is read in place, and changing it
         afterwards makes later calls raise an `InputError`.
     y : array_like of shape (n,) or (n, K)
@@ -333,6 +334,8 @@ class Problem(Immutable, Displayed):
         """Return the plain CVXPY model of one form, in the data's own units."""
         form = Form.read(lam, r, delta)
         self.data.require_unchanged()
+        if self.model.by_products:
+            raise needs_matrix()
         return plain.build(self.coordinates.whole, form)
 
     def __repr__(self) -> str:

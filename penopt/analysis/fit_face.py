@@ -11,6 +11,7 @@ from penopt.base.errors import InputError
 from penopt.base.face import Face, Jacobian
 from penopt.base.immutable import cached
 from penopt.constraints import Bounds, LinearConstraint
+from penopt.designs.products import needs_matrix
 from penopt.model.coordinates import Coordinates
 from penopt.model.model import Model
 from penopt.model.pieces import Piece, pooled
@@ -22,6 +23,8 @@ _LONG_STEP = 2.0**100  # so that 1/j − 1 keeps all the digits of a curvature
 
 
 def require_faces(model: Model) -> None:
+    if model.by_products:
+        raise needs_matrix()
     for atom, _, _, penalized in model.pieces:
         if not (atom.provides("face") if penalized else isinstance(atom, Bounds)):
             raise InputError(

@@ -19,6 +19,7 @@ from penopt.base.run import OutOfTime, Run
 from penopt.base.tolerances import DEFAULT_TOLERANCE
 from penopt.certify.certificate import Certificate
 from penopt.certify.judge import certify
+from penopt.designs.products import needs_matrix
 from penopt.model.coordinates import Coordinates
 from penopt.model.data import Data
 from penopt.model.records import Form, Solution
@@ -81,6 +82,8 @@ class Methods:
     def cross_check(
         self, forms: list[Form] | None, options: Options, prove: bool
     ) -> crosscheck.Report:
+        if self.model.by_products:  # CVXPY takes matrices only
+            raise needs_matrix()
         with self._solver(Options(time_limit=options.time_limit)) as engine:
             forms = (
                 forms or Form("lam", path.default_grid(engine, 9, whole_spectrum=False)[1:]).each()

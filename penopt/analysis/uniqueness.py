@@ -118,7 +118,7 @@ def _has_full_rank(model: Model, directions: Array) -> bool:
     count = directions.shape[-1]
     if not count:
         return True
-    if count + model.levels > model.n:
+    if count + model.levels > model.n or (directions.ndim == 1 and not model.design.has_matrix):
         return False
     if model.design.is_sparse and directions.ndim == 1:
         matrix = model.design.take(directions).matrix
@@ -153,7 +153,7 @@ def _decided(
         model = model.restricted(model.design.take(index), index)
         solution = Solution(solution.coef[index], solution.intercept, solution.lam)
         sums = None if sums is None else sums[:, index]
-    if (model.n + model.p) * model.p**2 > _LARGEST_PROGRAM:
+    if model.by_products or (model.n + model.p) * model.p**2 > _LARGEST_PROGRAM:
         return None
     lowered = Lowered.of(model)
     if any(block.is_opaque for block in lowered.at(1.0).blocks):

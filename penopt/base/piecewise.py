@@ -10,6 +10,8 @@ from penopt.base.box import Box
 from penopt.base.immutable import cached
 
 _TOUCHING = 16 * EPS  # of their terms; numbers this close were equal before they were rounded
+_FAR = 1e6  # times the size of the knots
+_JOINED = 4 * _TOUCHING  # the same, for the two ends of a piece
 
 
 class NotPiecewise(Exception):
@@ -77,17 +79,22 @@ class Piecewise:
         knots = np.sort(np.where(np.isnan(knots), inner.knots[0], knots), axis=0)
         value, *sides = inner.jet(knots)
         size = np.abs(knots) * np.maximum(np.abs(sides[0]), np.abs(sides[1]))
+        size += np.abs(inner.values).max(axis=0)
         for level in self.knots:
             value = np.where(np.abs(value - level) <= _TOUCHING * (size + abs(level)), level, value)
-        height, left, right, below, above = self.jet(value)
-        slopes, bends = [], []
-        for side, slope, bend in zip((-1, 1), sides[:2], sides[2:], strict=True):
-            rises = np.where(slope != 0, side * slope, bend) > 0
-            first, second = np.where(rises, right, left), np.where(rises, above, below)
+        # Between two knots the inner function stays within one piece of the outer.
+        far = _FAR * (np.abs(knots).max(axis=0) + 1)
+        within = inner.jet(
+            np.vstack([knots[0] - far, (knots[:-1] + knots[1:]) / 2, knots[-1] + far])
+        )[0]
+        pieces, slopes, bends = self._places(self.knots[:, None] <= within), [], []
+        for piece, slope, bend in zip((pieces[:-1], pieces[1:]), sides[:2], sides[2:], strict=True):
+            _, first, second = self._on(piece, value)
             if np.any(second * bend):
                 raise NotPiecewise
             slopes.append(first * slope)
             bends.append(second * slope**2 + first * bend)
+        height = self.jet(value)[0]
         return Piecewise._through(knots, height, *slopes, *bends)
 
     def crossings(self, level: Values) -> Array:
@@ -142,7 +149,17 @@ class Piecewise:
 
     @property
     def is_convex(self) -> bool:
-        return bool(np.all(self.left <= self.right) and np.all(self.curvature >= 0))
+        """Whether the slopes rise, and agree with the values and curvatures between the knots."""
+        widths, start, stop = np.diff(self.knots, axis=0), self.right[:-1], self.left[1:]
+        spans = np.abs(self.knots).max(axis=0)
+        slopes = np.abs(start) + np.abs(stop) + self.curvature[1:-1] * spans
+        turned = np.abs(stop - start - self.curvature[1:-1] * widths) <= _JOINED * slopes
+        sizes = slopes * spans + np.abs(self.values).max(axis=0)
+        risen = (
+            np.abs(np.diff(self.values, axis=0) - widths * (start + stop) / 2) <= _JOINED * sizes
+        )
+        rising = np.all(self.left <= self.right) and np.all(self.curvature >= 0)
+        return bool(rising and np.all(turned & risen | (widths == 0)))
 
     @cached
     def slope_limits(self) -> tuple[Array, Array]:
@@ -184,7 +201,8 @@ class Piecewise:
     ) -> "Piecewise":
         """Build from the jets at rising knots, and keep only the knots that matter."""
         with np.errstate(all="ignore"):  # knots that only rounding parts are one
-            blur = _TOUCHING * (np.abs(knots) + np.abs(values) / (np.abs(left) + np.abs(right)))
+            slopes = (np.abs(left) + np.abs(right)).max(axis=0)
+            blur = _TOUCHING * (np.abs(knots) + np.abs(values).max(axis=0) / slopes)
         repeats = np.diff(knots, axis=0) <= np.nan_to_num(blur[1:], posinf=0.0)
         for k in range(len(knots) - 2, -1, -1):
             right[k], above[k] = (

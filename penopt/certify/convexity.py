@@ -20,10 +20,24 @@ _LEAST_EIGENVALUE = 1e-5
 
 def applies(model: Model) -> bool:
     loss = model.loss
-    if not (loss.built_in and loss.strictly_convex and not loss.coupled and model.suits_gram):
+    if not (loss.built_in and loss.strictly_convex and not loss.coupled):
         return False
     trusted = all(piece.atom.built_in for piece in model.pieces)
-    return trusted and model.p < model.n and _is_well_conditioned(model)
+    return trusted and (
+        _is_seen_directly(model)
+        or model.p < model.n
+        and model.suits_gram
+        and _is_well_conditioned(model)
+    )
+
+
+@once_per_model
+def _is_seen_directly(model: Model) -> bool:
+    """Tell whether each row holds one coefficient, as in denoising. The columns are orthogonal."""
+    design = model.design
+    if model.intercept or not design.is_sparse or design.entries > model.n:
+        return False
+    return bool(np.bincount(design.matrix.indices).max(initial=0) == 1 and design.spreads.all())
 
 
 @once_per_model
@@ -48,14 +62,14 @@ def bound(model: Model, solution: Solution, run: Run) -> tuple[Measured, Bound]:
     terms = minorant(model, solution, with_multipliers(model, solution), run)
     error = sum_rounding(design.base.n) * sizes.gradient
     # In these units the columns, and those of the intercepts, have a root mean square of 1.
-    units = np.sqrt(model.gram.diagonal() / total)
+    units = design.spreads if _is_seen_directly(model) else np.sqrt(model.gram.diagonal() / total)
     left = np.abs(point.gradient + terms.slope) / units
     unsure = (terms.unsure + error * model.magnitudes) / units
     if model.free_intercept:
         left = np.append(left, np.abs(design.totals(point.theta)) * design.responses**0.5)
         unsure = np.append(unsure, np.full(model.levels, error))
     length, least = np.linalg.norm(left + unsure), np.min(curvature / design.shares)
-    cost = length**2 / (_LEAST_EIGENVALUE * least)
+    cost = length**2 / (least if _is_seen_directly(model) else _LEAST_EIGENVALUE * least)
     # No prediction moves by more than the root mean square of all, over the root of its share.
     if not (model.loss.quadratic or cost <= LONGEST_MOVE**2 * least * np.min(design.shares)):
         cost = np.inf

@@ -24,11 +24,13 @@ def certify(
     part: tuple[Model, Array] | None = None,
     locally: bool = False,
     carefully: bool = False,
+    rough: bool = False,
 ) -> Certificate:
     """Judge a solution, and record the verdict on it. A bound that it brings is used as it is.
 
     ``part`` is a working set with its columns. With ``locally``, a local bound will do for terms
-    that have no conjugate. With ``carefully``, the cheap bound is skipped.
+    that have no conjugate. With ``carefully``, the cheap bound is skipped. A ``rough`` point
+    gets no more than the cheap bounds, if there are any, and need not have all its digits.
     """
     if solution.bound is not None:
         return against(model, form, solution, solution.bound, run)
@@ -37,10 +39,16 @@ def certify(
     for measured, bound in _cheap_bounds(model, solution, part, run) if cheap else ():
         proof = _record(model, form, solution, measured, bound, run)
         # No care will certify a point that is plainly short of the solution.
-        if (proof and bound.sharp) or max(proof.kkt, proof.infeasibility) > 1e4 * run.tol:
+        if (proof and (bound.sharp or rough)) or max(
+            proof.kkt, proof.infeasibility
+        ) > 1e4 * run.tol:
             return proof
         found.append(bound)
-    conjugates = refinement.applies(model) or (lam == 0 and not model.constraints)
+    if found and (rough or model.by_products):
+        return _record(model, form, solution, measured, max(found, key=lambda own: own.value), run)
+    conjugates = refinement.applies(model) or (
+        lam == 0 and not (model.constraints or model.by_products)
+    )
     index = refinement.columns_in_play(model, solution) if conjugates else None
     exact = Exact(model, solution, index)
     measured = exact.measured(run)
@@ -54,7 +62,7 @@ def certify(
         near = lam > 0 and model.loss.smooth and careful.kkt <= run.tol
         if near and not verdict(model, form, measured, careful, run.tol):
             found.append(refinement.bound(exact, index, run, rigid=True) or careful)
-    elif locally and not conjugates:
+    elif (locally or (model.by_products and not scaling.applies(model))) and not conjugates:
         found.append(local.bound(exact, measured, run))
 
     def rank(bound: Bound) -> tuple[bool, bool, float]:

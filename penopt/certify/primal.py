@@ -111,6 +111,8 @@ class Exact:
             rounding += FEW_ROUNDINGS * (
                 self.sizes.gradient * level + model.scales.loss * loss.cancels
             )
+        if not model.design.has_matrix:
+            rounding += sum_rounding(model.p) * self.sizes.gradient * self.sizes.predictions
         # One rounding of each stored number, in the predictions and so in the loss.
         terms = model.design.term_sizes(coef, model.spreads) + model.offset_size
         shift = FEW_ROUNDINGS * (terms + largest(self.stored.intercept))

@@ -38,7 +38,7 @@ _MOST_RANKED = 2000  # columns
 
 def applies(model: Model) -> bool:
     """Tell whether every term has a conjugate."""
-    return all(
+    return not model.by_products and all(
         atom.has_dual if penalized else isinstance(atom, Bounds)
         for atom, _, _, penalized in model.pieces
     )

@@ -23,6 +23,7 @@ from penopt.model.proximal import prox_of
 from penopt.model.records import Bound, Measured, Point, Solution
 from penopt.penalties.base import Penalty
 from penopt.penalties.elastic_net import L1L2
+from penopt.penalties.total_variation import grid_of
 
 # Where rounding is a larger share of the multiplier than this, a Gram matrix has cost the
 # coefficients over a hundred times the error of a QR solve.
@@ -46,7 +47,7 @@ def _absorbing(model: Model) -> int | None:
     if not all(piece.atom.built_in for piece in pieces[1:]):
         return None
     if sum(piece.penalized for piece in pieces) == 1:
-        return 0 if own and model.penalty.has_dual else None
+        return 0 if (own and model.penalty.has_dual) or grid_of(model.penalty) else None
     whole = (
         k for k in own if pieces[k].atom.has_dual and not pieces[k].atom.null_space(model.p).size
     )
@@ -107,25 +108,34 @@ def _bound(
         drift, cost, shrink = _move_off_free_directions(model, point, curvature, error)
         error = error + drift
     u, uncertainty = -point.gradient, column(error) * magnitudes
-    steps = model.probing_steps
     if not model.direct:
         terms = with_multipliers(model, solution)
-        penalty = terms.pop(_absorbing(model) or 0)[0].atom
-        others, steps = minorant(model, solution, terms, run), pooled(model.steps, penalty, 1.0)
+        piece, own = terms.pop(_absorbing(model) or 0)
+        others, penalty = minorant(model, solution, terms, run), piece.atom
         u, uncertainty, cost = u - others.slope, uncertainty + others.unsure, cost - others.value
         measured = measured._replace(violation=violation(model, coef, run))
 
     worst = _restrained(model, u + np.copysign(uncertainty, u)) / column(lam)
-    shrink = np.maximum(penalty.domain_gauge(worst), shrink)
-    if not penalty.sign_invariant:  # errors of one sign add up in a running sum
+    if grid := not model.direct and grid_of(model.penalty):
+        image, factor = grid
+        flows = sum(image.shape) * uncertainty.max() / (factor * lam)
+        shrink = max(shrink, image.gauge_near(u / (factor * lam), own / (factor * lam)) + flows)
+    else:
+        shrink = np.maximum(penalty.domain_gauge(worst), shrink)
+    if not (grid or penalty.sign_invariant):  # errors of one sign add up in a running sum
         halves = uncertainty * np.sign(np.arange(model.p) - (model.p - 0.5) / 2)
         for other in (u + halves, u - halves):
             shrink = max(shrink, penalty.domain_gauge(_restrained(model, other) / lam))
     paired = np.vecdot(u, coef) - np.vecdot(uncertainty, np.abs(coef))
     value, sharp = (measured.excess - measured.loss_rounding - cost + paired) / shrink, True
-    kkt = _kkt(model, solution, penalty, u * steps, steps, sizes, run)
+    if grid:
+        left = u - minorant(model, solution, [(piece, own)], run).slope
+        kkt = np.abs(left / model.spreads).max() / sizes.kkt_unit
+    else:
+        steps = model.probing_steps if model.direct else pooled(model.steps, penalty, 1.0)
+        kkt = _kkt(model, solution, penalty, u * steps, steps, sizes, run)
     slope = kkt * sizes.kkt_unit
-    if penalty.provides("conjugate"):
+    if not grid and penalty.provides("conjugate"):
         conjugate = lam * penalty.conjugate(worst / column(shrink))
         value = value - conjugate - sum_rounding(model.p) * abs(conjugate)
         if not solution.stable and conjugate:
@@ -169,7 +179,7 @@ def _move_off_free_directions(
     Return its size, its cost in the dual value, and the scaling that Huber's limits then need.
     """
     design, theta, steepest = model.design, point.theta, np.max(curvature / model.design.shares)
-    if model.null_space.shape[1] or model.loss.coupled:
+    if model.null_space.shape[1]:
         basis, amplification, largest_row = model.derived(_free_directions)
         along = np.linalg.norm(theta @ basis, axis=-1) + 2 * amplification * error
         images = (
@@ -180,6 +190,9 @@ def _move_off_free_directions(
         largest_row, slopes = design.responses**0.5, np.atleast_1d(design.totals(theta))
         along = largest_row * (math.sqrt(slopes @ slopes) + error)
         least = design.responses * np.min(design.totals(curvature))
+        if model.loss.coupled:
+            images = model.hessian_times(point.eta, design.indicators().T)
+            least = design.responses * np.linalg.eigvalsh(design.totals(images))[0]
     if not least > EPS * steepest:
         return 0.0, math.inf, 1.0
     move, cost, shrink = along / least * largest_row, along**2 / least, 1.0

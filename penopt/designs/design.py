@@ -37,6 +37,8 @@ class Design:
 
     responses = levels = 1  # and so one intercept; `Responses` has more
     contrasts = False
+    has_matrix = True
+    rounding_share = 1.0  # of the rounding that a product with dense columns of these sizes has
 
     def __init__(
         self, matrix: Matrix, shares: Values, removed: Values = 0.0, implicit: bool = False
@@ -332,16 +334,16 @@ class Single:
     """Dense columns in single precision. They and each vector are scaled, so nothing overflows."""
 
     def __init__(self, design: Design) -> None:
-        sizes = design.root_mean_squares
+        sizes, self.n, self.p = design.root_mean_squares, design.n, design.p
         self._sizes = np.where(sizes > 0, sizes, 1.0)
         self._matrix = np.empty_like(design.matrix, dtype=np.float32)
         np.multiply(design.matrix, 1 / self._sizes, out=self._matrix, casting="same_kind")
 
     def predict(self, coef: Array) -> Array:
-        return _single_product(self._matrix, coef * self._sizes)
+        return _single_product(self._matrix, (coef * self._sizes).T).T
 
     def correlate(self, vector: Array) -> Array:
-        return _single_product(self._matrix.T, vector) * self._sizes
+        return _single_product(self._matrix.T, vector.T).T * self._sizes
 
 
 def _single_product(matrix: Array, vector: Array) -> Array:

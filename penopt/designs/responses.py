@@ -1,5 +1,7 @@
 """One design for each of several responses, without their Kronecker product."""
 
+import copy
+
 import numpy as np
 
 from penopt.base.arrays import Array, Matrix, Values, dense, pick
@@ -51,7 +53,7 @@ class Responses(Design):
 
     def normal(self, weights: Values, coef: Array) -> Array:
         """Return ZᵀWZ·coef under a multiple of the shares, by one Gram matrix if that is small."""
-        if self.base.p > min(2 * self.base.n, 0.5 * self.entries**0.5 + 200):
+        if not self._shares_gram:
             return super().normal(weights, coef)
         total = np.sum(weights) / np.sum(self.shares) / self.responses
         return total * self.flat(
@@ -191,9 +193,17 @@ class Responses(Design):
     def size_limit(self) -> float:
         return self.base.size_limit
 
-    @property
-    def single(self) -> Design:  # type: ignore[override]
-        return self
+    @cached
+    def single(self) -> Design:
+        if self._shares_gram or self.base.single is self.base:
+            return self
+        rough = copy.copy(self)
+        rough._base = self.base.single  # type: ignore[assignment]
+        return rough
+
+    @cached
+    def _shares_gram(self) -> bool:
+        return self.base.p <= min(2 * self.base.n, 0.5 * self.entries**0.5 + 200)
 
     def _per_coefficient(self, sizes: Values) -> Values:
         """Restate a size of each column of base, for a column that is zero in other responses."""

@@ -17,6 +17,8 @@ _LARGEST_CHEAP = 1500
 _LARGEST_FILLED = 5000
 _LARGEST_FACTORED = 10_000
 _LARGEST_PRODUCT = 10_000_000
+_BLOCK, _DENSE_SHARE = 2000, 0.1  # with this share of entries, dense blocks of rows are quicker
+_SAMPLED_COLUMNS = 100
 _LARGEST_UNTHREADED = 120  # OpenBLAS factors a matrix this small on the calling thread
 
 
@@ -161,8 +163,10 @@ def normal_solver(diagonal: Array, parts: Sequence[tuple[Matrix, Values]]) -> So
     thin = sum(
         (_square(*part) for part in parts if is_sparse(part[0])), sparse.diags_array(diagonal)
     )
-    if _fills_in(thin):
-        return cholesky_solver(sum((_square(*part) for part in thick), thin.toarray(order="C")))
+    if not is_sparse(thin) or _fills_in(thin):
+        return cholesky_solver(
+            sum((_square(*part) for part in thick), np.ascontiguousarray(dense(thin)))
+        )
     first_solve = _sparse_solver(thin)
     if not any(len(rows) for rows, _ in thick):
         return first_solve
@@ -254,10 +258,11 @@ def require_little_fill(matrix: Matrix) -> None:
     """Refuse sparse data whose XᵀX would fill the memory once factored."""
     if not is_sparse(matrix) or matrix.shape[1] <= _LARGEST_FACTORED:
         return
-    products = float(np.sum(np.bincount(matrix.indices).astype(float) ** 2))
+    sample = np.random.default_rng(0).choice(matrix.shape[1], _SAMPLED_COLUMNS)
+    products = (matrix.T @ matrix[:, sample]).nnz * matrix.shape[1] / _SAMPLED_COLUMNS
     if products > _LARGEST_PRODUCT:
         raise InputError(
-            f"This penalty, loss or constraint needs a factorization of XᵀX, which here has up to "
+            f"This penalty, loss or constraint needs a factorization of XᵀX, which here has about "
             f"{products:,.0f} entries; the limit is {_LARGEST_PRODUCT:,} beyond "
             f"{_LARGEST_FACTORED:,} columns. Use fewer columns, or a lasso, group or SLOPE "
             "penalty with no constraints but bounds."
@@ -267,6 +272,9 @@ def require_little_fill(matrix: Matrix) -> None:
 def _square(rows: Matrix, weights: Array | None) -> Matrix:
     if weights is None:
         return rows
+    if is_sparse(rows) and rows.shape[0] > _BLOCK and rows.nnz > _DENSE_SHARE * np.prod(rows.shape):
+        rows, starts = rows.tocsr(), range(0, len(weights), _BLOCK)
+        return sum(_square(rows[k : k + _BLOCK].toarray(), weights[k : k + _BLOCK]) for k in starts)
     if np.all(weights > 0):  # BLAS then computes one triangle only
         rows = rows * np.sqrt(weights)[:, None]
         return rows.T @ rows

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from penopt.base.arrays import Array, Matrix, Values, is_sparse
+from penopt.linalg.operators import Operator
 
 _SPLITTER = 2.0**27 + 1  # Dekker's: it cuts a float into halves whose products are exact
 _TILE = 16_384  # entries; the temporaries of one tile stay in the processor's cache
@@ -65,6 +66,8 @@ class Twofold:
 
 def product(matrix: Matrix, vector: Twofold) -> Twofold:
     """Return matrix·vector. Each entry is off by about ε² times the sum of its terms' sizes."""
+    if isinstance(matrix, Operator):  # it has only the working precision
+        return Twofold(matrix @ vector.high)
     if is_sparse(matrix):
         entries = matrix.tocoo()
         terms = Twofold(*_two_product(entries.data, vector.high[entries.col]))

@@ -154,18 +154,18 @@ class _PartialLikelihood(Loss):
         """Return each term's sum over its risk set."""
         survivors, deaths = self.sets.survivors(values), self.sets.deaths(values)
         if len(self.times) == self.sets.count:
-            return survivors + deaths
-        return survivors.take(self.times, axis=-1) + self.kept * deaths.take(self.times, axis=-1)
+            return np.add(deaths, survivors, out=deaths)
+        return survivors[self.times] + (self.kept * deaths[self.times].T).T
 
     def by_row(self, values: Array) -> Array:
         """The adjoint of `by_term`."""
         sets, whole, own = self.sets, values, values
         if len(self.times) > sets.count:
             whole, own = (
-                np.add.reduceat(v, self._starts, -1) for v in (values, self.kept * values)
+                np.add.reduceat(v, self._starts) for v in (values, (self.kept * values.T).T)
             )
         totals = sets.survived(whole)
-        totals[..., sets.events] += own.take(sets.own, axis=-1)
+        totals[sets.events] += own[sets.own]
         return totals
 
     def expr(self, y: Array, eta: Expression, w: Values, unit: float = 1.0) -> Expression:
@@ -204,12 +204,9 @@ class _PartialLikelihood(Loss):
         from scipy import sparse
 
         sets = self.sets
-        deaths = sparse.csr_array(
-            (np.ones(len(sets.own)), (sets.own, sets.events)), shape=(sets.count, sets.size)
-        )
         own = sparse.csr_array((kept, (np.arange(len(kept)), self.times)))
         return (
-            sparse.vstack([sets.nodes, deaths], format="csr"),
+            sparse.vstack([sets.nodes, sets.dying], format="csr"),
             sparse.hstack([sets.ancestors[self.times], own], format="csr"),
         )
 
@@ -224,7 +221,7 @@ class _Averages(Coupling):
         self._loss, self._risks, self._factors = loss, risks, factors
 
     def times(self, v: Array) -> Array:
-        return self._factors * self._loss.by_term(self._risks * v)
+        return self._factors * self._loss.by_term(np.multiply(v, self._risks, order="F").T).T
 
     def transposed_times(self, u: Array) -> Array:
-        return self._risks * self._loss.by_row(self._factors * u)
+        return self._risks * self._loss.by_row((self._factors * u).T).T

@@ -1,7 +1,5 @@
 """Which rows are at risk at each time of an event, and sums over them."""
 
-from typing import Any
-
 import numpy as np
 
 from penopt.base.arrays import Array, Matrix
@@ -25,22 +23,30 @@ class RiskSets:
         self._nested = not self.first.any()
 
     def survivors(self, values: Array) -> Array:
-        """Return, for each time, the sum over the rows that survive it. Rows are the last axis."""
+        """Return, for each time, the sum over the rows that survive it. Columns go apart."""
         if not self._nested:
-            return (self.ancestors @ (self.nodes @ values.T)).T
-        totals = _by_label(self._leaving, self.last, self.count + 1, values)
-        return totals[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+            return self.ancestors @ (self.nodes @ values)
+        totals = (
+            np.bincount(self.last, values, self.count + 1)
+            if values.ndim == 1
+            else self._leaving @ values
+        )
+        return np.cumsum(totals[::-1], axis=0, out=totals[::-1])[-2::-1]
 
     def survived(self, values: Array) -> Array:
         """Return, for each row, the sum over the times that it survives."""
         if not self._nested:
-            return values @ self.ancestors @ self.nodes
-        totals = np.concatenate([0 * values[..., :1], values.cumsum(axis=-1)], axis=-1)
-        return totals.take(self.last, axis=-1)
+            return self.nodes.T @ (self.ancestors.T @ values)
+        totals = np.concatenate([0 * values[:1], values.cumsum(axis=0)])
+        return totals[self.last]
 
     def deaths(self, values: Array) -> Array:
         """Return, for each time, the sum over the rows whose event it is."""
-        return _by_label(self._dying, self.own, self.count, values.take(self.events, axis=-1))
+        return (
+            np.bincount(self.own, values[self.events], self.count)
+            if values.ndim == 1
+            else self.dying @ values
+        )
 
     @cached
     def references(self) -> Array:
@@ -85,23 +91,14 @@ class RiskSets:
             _marks(times, used.searchsorted(above[times, levels]), (self.count, len(used))),
         )
 
-    def _leaving(self) -> Matrix:
-        return self._summing[0]
-
-    def _dying(self) -> Matrix:
-        return self._summing[1]
+    @cached
+    def dying(self) -> Matrix:
+        """Marks the rows whose event each time is."""
+        return _marks(self.own, self.events, (self.count, self.size))
 
     @cached
-    def _summing(self) -> tuple[Matrix, Matrix]:
-        events = len(self.events)
-        return (
-            _marks(self.last, np.arange(self.size), (self.count + 1, self.size)),
-            _marks(self.own, np.arange(events), (self.count, events)),
-        )
-
-
-def _by_label(matrix: Any, labels: Array, count: int, values: Array) -> Array:
-    return np.bincount(labels, values, count) if values.ndim == 1 else (matrix() @ values.T).T
+    def _leaving(self) -> Matrix:
+        return _marks(self.last, np.arange(self.size), (self.count + 1, self.size))
 
 
 def _marks(rows: Array, columns: Array, shape: tuple[int, int]) -> Matrix:

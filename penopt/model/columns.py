@@ -14,6 +14,8 @@ from penopt.model.records import Solution, Stored
 
 
 def columns_of(origin: Origin, index: Array | None = None) -> "Columns":
+    if not origin.design.has_matrix:
+        return _OperatorColumns(origin)
     return (Columns if origin.design.responses == 1 else _ResponseColumns)(origin, index)
 
 
@@ -86,6 +88,22 @@ class Columns:
         totals = self.map.transposed().times(Twofold(shares))
         # The shares sum to 1 only to rounding, and the last column shows by how much.
         return totals - totals * (totals[-1] - 1.0).high
+
+
+class _OperatorColumns(Columns):
+    """All columns of an operator, whose products have the working precision only."""
+
+    def __init__(self, origin: Origin) -> None:
+        self._origin, self.index = origin, slice(None)
+
+    def predictions(self, x: Twofold) -> Twofold:
+        return Twofold(self._origin.X @ x.high[:-1]) + x.high[-1]
+
+    def stored(self, solution: Solution) -> Stored:
+        return self._origin.to_data(solution)
+
+    def _point(self, coef: Twofold, intercept: Values) -> Twofold:
+        return Twofold.joined([coef, Twofold(np.array([intercept]))])
 
 
 class _ResponseColumns(Columns):

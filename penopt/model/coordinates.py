@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from penopt.base.arrays import Array, Matrix, Values, is_sparse, times
+from penopt.base.errors import InputError
 from penopt.base.immutable import cached
 from penopt.constraints import Bounds, constraint_terms, for_responses, shifted_term
 from penopt.designs.design import Design
+from penopt.designs.products import Products
 from penopt.designs.responses import Responses
 from penopt.designs.standardizing import standardized
+from penopt.linalg.operators import Operator
 from penopt.model import compilation
 from penopt.model.elimination import eliminated
 from penopt.model.model import Model
@@ -51,6 +54,8 @@ class Coordinates:
                 loss, offset = loss.on_rows(rows), None if offset is None else offset[rows]
         loss, y = loss.bind(y, weights, responses)
         X, base, self.deviations = _designed(X, shares, intercept, standardize, loss.references)
+        if not base.has_matrix and (responses > 1 or loss.coupled):
+            raise InputError("A large operator takes one response, and no multinomial or Cox loss.")
         design = base if responses == 1 else Responses(base, responses, loss.coupled)
         penalty, prior = flattened(penalty, data.p, responses), None
         if responses > 1:
@@ -71,7 +76,7 @@ class Coordinates:
         self.is_compiled = compiles and not (penalty.built_in and shifts)
         if self.is_compiled:
             penalty, constraints, self.owners, self.obstacle = compilation.compiled(
-                penalty, constraints, design.p, self.scale, lifts=responses == 1
+                penalty, constraints, design.p, self.scale, lifts=responses == 1 and base.has_matrix
             )
         elif not (penalty.built_in and shifts):
             penalty, constraints, *_ = compilation.literal(
@@ -164,6 +169,12 @@ def _designed(
 ) -> tuple[Matrix, Design, Array | None]:
     """Return X, its design and its deviations. A loss may see only differences of some rows."""
     deviations = None
+    if isinstance(X, Operator):
+        if standardize:
+            raise InputError(
+                "The columns of a large operator are not known. Leave standardize out."
+            )
+        return X, Products(X, shares, implicit=intercept), None
     if standardize:
         design, deviations = standardized(X, shares, intercept)
     if references is not None:

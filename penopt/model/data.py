@@ -19,6 +19,7 @@ from penopt.base.validation import (
     require_same_order,
     weight_vector,
 )
+from penopt.linalg.operators import Operator
 from penopt.model.schema import binary_response, coded
 
 # Above this many entries a dense X is read in place: a copy would cost more than most solves.
@@ -82,6 +83,8 @@ class Data:
                 require_every_class(self.y[self.weights > 0], classes, "the rows that have weight")
 
         self._checksums: Array | None = None
+        if isinstance(self.X, Operator):
+            return
         if is_sparse(self.X):
             require_finite(self.X, "X", self.names)
         elif self.X.size <= COPY_LIMIT:

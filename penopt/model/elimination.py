@@ -4,6 +4,7 @@ import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.constraints import Bounds, constraint_terms
+from penopt.linalg.operators import Operator
 from penopt.model.statement import Statement
 
 
@@ -16,7 +17,7 @@ def eliminated(statement: Statement) -> tuple[Statement, Array] | None:
     bounds = tuple(each for each in constraints if isinstance(each, Bounds))
     if not bounds or any(map(callable, constraints)) or data.responses > 1:
         return None
-    if not (penalty.built_in and penalty.provides("restrict")):
+    if isinstance(data.X, Operator) or not (penalty.built_in and penalty.provides("restrict")):
         return None
     box = constraint_terms(constraints, data.p, None)[-1].atom
     kept = np.flatnonzero((box.lower != 0) | (box.upper != 0))

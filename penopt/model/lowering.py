@@ -8,10 +8,11 @@ import numpy as np
 
 from penopt.base.arrays import Array, Matrix, side_by_side, times
 from penopt.base.box import Box
-from penopt.base.errors import InputError
+from penopt.base.errors import InputError, NotConvergedError
 from penopt.base.piecewise import Piecewise
 from penopt.base.tolerances import rank_tolerance
 from penopt.constraints import Bounds
+from penopt.designs.products import needs_matrix
 from penopt.expressions.cone_data import compile_expression
 from penopt.linalg.maps import LinearMap
 from penopt.linalg.twofold import Twofold
@@ -29,6 +30,8 @@ class Lowered:
     """The three parts of a model. The loss is stated less its infimum, on the user's own data."""
 
     def __init__(self, model: Model) -> None:
+        if model.by_products:
+            raise NotConvergedError(str(needs_matrix()))
         self._model, self.columns = model, columns_of(model.origin)
         self.outer = model.p + model.levels  # the entries of x that are not inner variables
         self._costs = {

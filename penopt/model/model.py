@@ -17,6 +17,7 @@ from penopt.base.immutable import cached
 from penopt.base.tolerances import NEARLY_EXACT
 from penopt.constraints import Bounds
 from penopt.designs.design import LARGEST_EXPLICIT, Design
+from penopt.linalg.operators import Operator
 from penopt.losses import Loss
 from penopt.model.origin import Origin
 from penopt.model.pieces import Piece, pooled
@@ -165,6 +166,8 @@ class Model:
     @cached
     def screenable(self) -> bool:
         """Whether columns can be left out at zero and checked afterwards."""
+        if not self.design.has_matrix:
+            return False
         weights = self.penalty.l1_l2()
         sparse = weights is None or np.count_nonzero(weights[0])
         linear = all(
@@ -205,7 +208,11 @@ class Model:
     @property
     def suits_gram(self) -> bool:
         """Whether the p×p Gram matrix is no burden beside the data."""
-        return self.p <= 600 or (self.p <= _LARGEST_GRAM and self.p**2 <= 3 * self.design.entries)
+        return (
+            self.p <= 600
+            or self.design.has_matrix
+            and (self.p <= _LARGEST_GRAM and self.p**2 <= 3 * self.design.entries)
+        )
 
     @cached
     def spreads(self) -> Array:
@@ -221,6 +228,8 @@ class Model:
     @cached
     def magnitudes(self) -> Array:
         """The sizes of the columns as they are stored, which set the rounding of products."""
+        if not self.design.has_matrix:
+            return self.spreads * self.design.rounding_share
         sampled = self.screenable or self.design.entries <= LARGEST_EXPLICIT
         if sampled or (self.has_gram and self.design.gathered):
             return self.spreads + self.design.offsets
@@ -261,7 +270,10 @@ class Model:
             for atom, matrix in terms:
                 if matrix is not None and math.prod(matrix.shape) <= _LARGEST_DENSIFIED:
                     matrix = dense(matrix)
-                steps = self.steps if matrix is None else (matrix * matrix) @ self.steps
+                if isinstance(matrix, Operator):
+                    steps = matrix.T.column_squares(self.steps)
+                else:
+                    steps = self.steps if matrix is None else (matrix * matrix) @ self.steps
                 steps = np.where(steps > 0, steps, 1.0)
                 pieces.append(Piece(atom, matrix, pooled(steps, atom, 0.1), penalized))
         return pieces
@@ -281,6 +293,12 @@ class Model:
         """Whether some term acts on a linear map of the coefficients."""
         terms = (*self.penalty.terms(self.p), *self.constraints)
         return any(term.matrix is not None for term in terms)
+
+    @cached
+    def by_products(self) -> bool:
+        """Whether X or the matrix of some term is an operator, so that nothing can be factored."""
+        mapped = self.mapped and any(isinstance(piece.matrix, Operator) for piece in self.pieces)
+        return mapped or not self.design.has_matrix
 
     @cached
     def loss_atom(self) -> Any:

@@ -35,18 +35,25 @@ def with_intercept(model: Model, columns: Array) -> Array:
 
 @once_per_model
 def ridge_roots(model: Model) -> list[Array] | None:
-    """Return √l2 for each piece, if the loss is squared and Ω = Σ ½‖√l2∘(matrix·b)‖²."""
+    """Return √l2 for each piece of a ridge problem that can be decomposed."""
+    weights = None if model.by_products else ridge_weights_by_piece(model)
+    return weights and list(map(np.sqrt, weights))
+
+
+@once_per_model
+def ridge_weights_by_piece(model: Model) -> list[Array] | None:
+    """Return l2 for each piece, if the loss is squared and Ω = Σ ½‖√l2∘(matrix·b)‖²."""
     if model.constraints or not (model.loss.quadratic and model.penalty.built_in):
         return None
     if model.design.responses > 1:
         return None
-    roots = []
+    each = []
     for piece in model.pieces:
         weights = piece.atom.l1_l2()
         if weights is None or np.any(weights[0]):
             return None
-        roots.append(np.sqrt(weights[1]) + 0 * piece.step)
-    return roots
+        each.append(weights[1] + 0 * piece.step)
+    return each
 
 
 @once_per_model

@@ -23,6 +23,7 @@ from penopt.base.validation import (
     real_matrix,
     require_finite,
 )
+from penopt.linalg.operators import Operator, is_foreign_operator, read_operator
 
 # Text is a factor with up to FEW_LEVELS values, or up to MOST_LEVELS if they average two rows.
 FEW_LEVELS, MOST_LEVELS = 10, 60
@@ -108,10 +109,11 @@ class Schema:
                 self.encode({c: self._values(c, series[c]) for c in self.columns}),
                 self.names,
             )
-        matrix = real_matrix(X)
+        matrix = _matrix(X)
         if matrix.shape[1] != p:
             raise InputError(f"X has {matrix.shape[1]} columns, but the fit has {p} coefficients.")
-        require_finite(matrix, "X", given)
+        if not isinstance(matrix, Operator):
+            require_finite(matrix, "X", given)
         return matrix
 
     def read_offset(self, offset: Any, rows: int, responses: tuple[int, ...]) -> Values:
@@ -156,6 +158,8 @@ def coded(X: Any) -> Coded:
     """Turn X into numbers. In a data frame, text and categories become indicators."""
     if isinstance(X, Coded):
         return X
+    if isinstance(X, Operator) or is_foreign_operator(X):
+        return Coded(_matrix(X), Schema())
     columns = feature_names(X)
     if not columns or all(dtype.is_numeric() for dtype in as_frame(X).schema.dtypes()):
         return Coded(real_matrix(X), Schema(columns))
@@ -183,6 +187,12 @@ def coded(X: Any) -> Coded:
         raise InputError("\n".join(faults))
     schema = Schema(columns, levels)
     return Coded(real_matrix(schema.encode(values)), schema)
+
+
+def _matrix(X: Any) -> Matrix:
+    if isinstance(X, Operator):
+        return X
+    return read_operator(X, "X") if is_foreign_operator(X) else real_matrix(X)
 
 
 def binary_response(y: Any) -> tuple[Any, tuple[str, ...] | None]:

@@ -29,7 +29,12 @@ _LARGEST_BASIS = 20_000_000  # numbers
 def applies(model: Model) -> bool:
     """Leave out signals seen directly, whose systems are banded, and easy total variation."""
     trend = _unscaled(model)[0]
-    if type(trend) is not TrendFilter or model.constraints or not model.loss.smooth:
+    if (
+        type(trend) is not TrendFilter
+        or model.constraints
+        or not model.loss.smooth
+        or model.by_products
+    ):
         return False
     banded = model.design.is_sparse and (model.design.entries <= 5 * model.p or model.p > 10_000)
     return not banded and model.p > _SMALLEST and (trend.order > 1 or model.n < model.p)

@@ -49,6 +49,7 @@ class Quadratic:
         if np.count_nonzero(diagonal > 0) < model.p:
             diagonal = np.where(diagonal > 0, diagonal, self._total * model.spreads**2)
         self.diagonal, self.root = diagonal, np.sqrt(diagonal)
+        self._rounded = self.root * model.design.rounding_share
 
     @classmethod
     def of(cls, model: Model) -> "Quadratic":
@@ -97,12 +98,14 @@ class Quadratic:
 
     def rounding(self, x: Array) -> Array:
         """Estimate the rounding error of each entry of the gradient."""
-        return (8 * EPS * (self.size + self._design.own_terms(x, self.root))) * self.root
+        return (8 * EPS * (self.size + self._design.own_terms(x, self.root))) * self._rounded
 
     def merits_factoring(self, size: int) -> bool:
         """Tell whether to factor ``size`` rows and columns of H, rather than go on by products."""
         if size <= _LARGEST_ALWAYS_FACTORED:
             return True
+        if not self._design.has_matrix:
+            return False
         design, built = self._design, self._model.p if self._model.suits_gram else size
         # In nanoseconds, as measured; only the ratios matter.
         product, cost = 4e4 + 0.2 * design.p**2, 5 * size**2 + 0.009 * size**3
@@ -114,7 +117,7 @@ class Quadratic:
     @property
     def suits_kernel(self) -> bool:
         """Whether the rows are fewer than the columns, and few enough for a system of their own."""
-        single = self._design.responses == 1
+        single = self._design.responses == 1 and self._design.has_matrix
         return single and self.rows < self._design.p and self._fits(2 * self.rows)
 
     def submatrix(self, index: Array) -> Array:

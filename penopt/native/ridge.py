@@ -34,7 +34,7 @@ def applies(model: Model) -> bool:
         dense_enough = entries <= _MOST_DENSIFIED * model.design.entries
         return entries * width <= (_LARGEST_GENERAL if dense_enough else _QUICK_GENERAL)
     largest = min(_LARGEST_SIDE**2, 1e6 + 3 * model.design.entries)
-    return model.is_ridge and min(model.n, model.p) ** 2 <= largest
+    return model.is_ridge and model.design.has_matrix and min(model.n, model.p) ** 2 <= largest
 
 
 def is_quickest(model: Model, lam: float) -> bool:

@@ -10,6 +10,7 @@ from penopt.penalties.l0 import L0
 from penopt.penalties.lq import Lq
 from penopt.penalties.matrices import L21, NuclearNorm
 from penopt.penalties.slope import LInf, Slope
+from penopt.penalties.total_variation import TotalVariation
 from penopt.penalties.trend import FusedLasso, TrendFilter
 
 __all__ = [
@@ -31,5 +32,6 @@ __all__ = [
     "SCAD",
     "Slope",
     "SparseGroupLasso",
+    "TotalVariation",
     "TrendFilter",
 ]

@@ -45,6 +45,7 @@ class GroupLasso(Penalty):
     built_in = True
     degree = 1.0
     overlapping = False
+    _depth = 0  # of a `regular` one
     l1: Values = 0.0  # the weights of an added lasso term
 
     def __init__(self, groups: Any = None, weights: Any = None) -> None:
@@ -56,11 +57,12 @@ class GroupLasso(Penalty):
             vars(self).update(_layout(lists, given))
 
     @classmethod
-    def regular(cls, table: Array, weights: Array) -> "GroupLasso":
-        """Return the penalty of disjoint groups, which are the rows of a table of indices."""
-        own = cls.__new__(cls)
-        labels = np.arange(len(table)).repeat(table.shape[1])
-        vars(own).update(members=table.ravel(), labels=labels, weights=weights)
+    def regular(cls, depth: int, weights: Array) -> "GroupLasso":
+        """Return the penalty whose groups are the columns of ``beta.reshape(depth, -1)``."""
+        own, members = cls.__new__(cls), np.arange(depth * len(weights))
+        vars(own).update(
+            members=members, labels=members % len(weights), weights=weights, _depth=depth
+        )
         return own
 
     @cached
@@ -129,6 +131,11 @@ class GroupLasso(Penalty):
         if self.overlapping:
             return super().prox(v, step)
         z = soft_threshold(v, step * self.l1) if self._has_l1 else np.array(v, dtype=float)
+        if self._depth:
+            shrink = (
+                pick(step, slice(len(self.weights))) * self.weights / (self._norms(z) + _LEAST_NORM)
+            )
+            return (z.reshape(self._depth, -1) * np.maximum(1 - shrink, 0.0)).ravel()
         inside = z[self.members]
         norms = np.sqrt(np.bincount(self.labels, inside * inside)) + _LEAST_NORM
         shrink = pick(step, self.members) * (self.weights / norms)[self.labels]
@@ -185,7 +192,9 @@ class GroupLasso(Penalty):
         groups = np.bincount(labels, minlength=len(self.weights)) > 0
         labels = (groups.cumsum() - 1)[labels]
         members, l1 = place[self.members[kept]], pick(self.l1, index)
-        return self._replace(members=members, labels=labels, weights=self.weights[groups], l1=l1)
+        return self._replace(
+            members=members, labels=labels, weights=self.weights[groups], l1=l1, _depth=0
+        )
 
     def blocks(self, p: int) -> Array | None:
         if self.overlapping:
@@ -234,6 +243,9 @@ class GroupLasso(Penalty):
         return bool(np.count_nonzero(self.l1) if isinstance(self.l1, np.ndarray) else self.l1)
 
     def _norms(self, beta: Array) -> Array:
+        if self._depth:
+            table = beta.reshape(self._depth, -1)
+            return np.sqrt(np.einsum("kj,kj->j", table, table))
         return np.sqrt(np.bincount(self.labels, beta[self.members] ** 2))
 
     def _covered(self, p: int) -> Array:

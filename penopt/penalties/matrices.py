@@ -75,7 +75,7 @@ class L21(MatrixPenalty):
         l1, l2 = self.alpha * weights, _tiled((1 - self.alpha) * weights, responses)
         if responses == 1 or self.alpha == 0:
             return L1L2(_tiled(l1, responses), l2)
-        norm = GroupLasso.regular(np.arange(p * responses).reshape(-1, p).T, l1 + np.zeros(p))
+        norm = GroupLasso.regular(responses, l1 + np.zeros(p))
         if self.alpha == 1:
             return norm
         return GroupNet(norm, l2) if np.ndim(l2) else norm + L1L2(0.0, l2)
@@ -115,7 +115,7 @@ class NuclearNorm(MatrixPenalty):
 
     def flat(self, p: int, responses: int) -> Penalty:
         if min(p, responses) == 1:
-            return GroupLasso.regular(np.arange(p * responses)[None], np.ones(1))
+            return GroupLasso.regular(p * responses, np.ones(1))
         return Nuclear(responses)
 
     def expr(self, beta: Expression) -> Expression:
@@ -203,10 +203,10 @@ def flattened(penalty: Penalty, p: int, responses: int) -> Penalty:
             return penalty
         case L1L2(l1=l1, l2=l2):
             return L1L2(_tiled(l1, responses), _tiled(l2, responses))
-        case GroupLasso(members=members, labels=labels, l1=l1):
+        case GroupLasso(members=members, labels=labels, l1=l1, _depth=0):
             members = (members + p * np.arange(responses)[:, None]).ravel()
             labels, l1 = _tiled(labels, responses), _tiled(l1, responses)
-            return penalty._replace(members=members, labels=labels, l1=l1)
+            return penalty._replace(members=members, labels=labels, l1=l1, _depth=0)
         case Composed(outer=outer):
             from scipy import sparse
 

@@ -15,6 +15,7 @@ def project(
     metric: Values = 1.0,
     guess: float = 1.0,
     least: float = 0.0,
+    accuracy: float = 4 * EPS,
 ) -> tuple[Array, float]:
     """Return prox(point, μ·metric) and the smallest μ ≥ least that keeps its penalty in the radius.
 
@@ -27,7 +28,7 @@ def project(
 
     if (first := trial(least))[1] <= 0:
         return first[2], least
-    tolerance = 4 * EPS * abs(radius)
+    tolerance = accuracy * abs(radius)
     (low, above, outside), (high, below, inside) = bracket(trial, first, guess, tolerance)
     if below > 0:
         return inside, math.inf

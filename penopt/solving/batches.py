@@ -28,7 +28,11 @@ class Batches:
     def __init__(self, solver: Solver) -> None:
         self._solver, self._model, self._columns = solver, solver.model, solver.working_set
         lasso = routes.is_lasso_ball(self._columns.sample(), Form("r", 1.0))
-        self.apply = solver.asked is None and (lasso or solver.model.is_ridge)
+        self.apply = (
+            solver.asked is None
+            and not solver.model.by_products
+            and (lasso or solver.model.is_ridge)
+        )
         general = ridge.is_general(solver.model) and ridge.applies(solver.model)
         self._decomposed = solver.asked is None and general
         self._trend: Values = 0.0  # the gradient's latest derivative in λ

@@ -29,7 +29,7 @@ _REACHED = 1e-11  # the accuracy at which the native method counts as having con
 def cost(model: Model) -> float:
     """Return the work of one step of the barrier method on a model; infinite if it cannot."""
     least = max(model.n, model.p) * model.p**2
-    if model.p > barrier.MOST_VARIABLES or least > barrier.LARGEST_COST:
+    if model.by_products or model.p > barrier.MOST_VARIABLES or least > barrier.LARGEST_COST:
         return math.inf
     return barrier.cost(Lowered.of(model).at(1.0))
 

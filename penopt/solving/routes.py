@@ -14,10 +14,10 @@ from penopt.conic import scaled
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
 from penopt.model.typical import first_lam, typical_lam
-from penopt.native import bounded, fista, hinges, interior, newton, ridge
+from penopt.native import bounded, fista, hinges, interior, krylov, newton, ridge
 from penopt.native.splitting import Splitting
 from penopt.penalties.base import Penalty
-from penopt.solving import programs
+from penopt.solving import first_order, programs, square_root
 from penopt.solving.rounds import Guide
 
 # Enough to reveal the solution's face; the finish supplies the remaining digits.
@@ -40,6 +40,8 @@ class Route(NamedTuple):
     solve: Callable[[Model, Form, Solution, Run], Solution | None]
     on_columns: bool = True  # whether a working set may serve it
     guide: Callable[[Model, Form, Run], Guide | None] = lambda *_: None
+    by_products: bool = False  # whether it does without the entries of any matrix
+    meets: Callable[[Model, Form], bool] = lambda *_: False  # a limit on Ω or L, with no search
 
 
 def _barrier_first(model: Model, lam: float) -> bool:
@@ -124,7 +126,9 @@ def through_cvxpy(solver: str) -> Route:
     return Route(solver.lower(), applies, partial(_by_cvxpy, solver))
 
 
-FISTA = Route("fista", lambda model, _: model.direct, _by_fista, guide=_fista_guide)
+FISTA = Route(
+    "fista", lambda model, _: model.direct, _by_fista, guide=_fista_guide, by_products=True
+)
 SVD = Route(
     "svd",
     lambda model, lam: lam > 0 and ridge.applies(model),
@@ -137,11 +141,14 @@ BARRIER = Route(
     lambda model, form, start, run: programs.solve_model(model, form.value, run),
     on_columns=False,
 )
-NEWTON = Route("newton", lambda model, _: model.direct, _by_newton, guide=_newton_guide)
+NEWTON = Route(
+    "newton", lambda model, _: model.direct, _by_newton, guide=_newton_guide, by_products=True
+)
 SPLITTING = Route(
     "splitting",
     lambda model, _: True,
     _by_splitting,
+    meets=lambda model, _: model.penalty.built_in and square_root.squared_model(model) is None,
 )
 _INTERIOR = Route(
     "interior point",
@@ -161,10 +168,25 @@ _NATIVE = (
         lambda model, lam: lam > 0 and bounded.applies(model),
         lambda model, form, start, run: bounded.solve(model, form.value, start, run),
         guide=_newton_guide,
+        by_products=True,
     ),
     _INTERIOR,
 )
+_FIRST_ORDER = Route(
+    "primal-dual", lambda model, lam: lam > 0 and first_order.applies(model), first_order.solve,
+    on_columns=False, by_products=True,
+    meets=lambda model, form: form.kind == "r" or model.loss.quadratic,
+)  # fmt: skip
 TABLE = (
+    Route(
+        "krylov",
+        lambda model, lam: lam > 0 and krylov.applies(model),
+        krylov.solve,
+        on_columns=False,
+        by_products=True,
+        meets=lambda model, _: model.is_ridge,
+    ),
+    _FIRST_ORDER._replace(applies=lambda model, lam: lam > 0 and first_order.is_quickest(model)),
     SVD._replace(applies=ridge.is_quickest),
     BARRIER._replace(applies=_barrier_first),
     through_cvxpy("CLARABEL")._replace(applies=lambda model, _: _needs_conic_prox(model)),
@@ -178,6 +200,7 @@ TABLE = (
     BARRIER,
     through_cvxpy("CLARABEL"),
     through_cvxpy("SCS"),
+    _FIRST_ORDER,
 )
 
 

@@ -12,6 +12,7 @@ from penopt.base.immutable import cached
 from penopt.base.run import OutOfTime, Run
 from penopt.base.tolerances import KKT_FACTOR
 from penopt.certify.judge import certify
+from penopt.designs.products import needs_matrix
 from penopt.expressions import cvx
 from penopt.model.model import Model
 from penopt.model.records import Bound, Form, Solution
@@ -38,6 +39,8 @@ class Solver:
         if str(name).lower() == "fista":
             self.asked = routes.FISTA if model.direct else None
         elif str(name).lower() != "auto":
+            if model.by_products:
+                raise needs_matrix()
             self.asked = routes.through_cvxpy(cvx.solver_name(name, ("auto", "fista")))
         self._rounds = Rounds(model, run)
         self.working_set = self._rounds.columns
@@ -77,6 +80,8 @@ class Solver:
         taken = set()
         for position, route in enumerate((*preferred, *routes.TABLE)):
             assert route is not None
+            if self.model.by_products and not route.by_products:
+                continue
             if route.name not in taken and (
                 position < len(preferred) or route.applies(self.model, lam)
             ):
@@ -204,8 +209,8 @@ class Solver:
             route = routes.SVD
         elif route is None and routes.is_lasso_ball(self.working_set.sample(), form):
             route = routes.NEWTON
-        elif route is None and model.penalty.built_in and next(self.plan(1.0)) is routes.SPLITTING:
-            route = None if self._squared else routes.SPLITTING
+        elif route is None and (first := next(self.plan(1.0), None)) and first.meets(model, form):
+            route = first
         elif route is routes.FISTA and form.kind != "r":
             return frontier.search(self, form, hint, route)
         if route is None or isinstance(solution := self._attempt(route, form, hint, True), str):
@@ -214,7 +219,7 @@ class Solver:
         proof = solution.certificate
         exact = max(proof.kkt, 100 * proof.infeasibility) < _EXACT_LAM and proof.gap <= self.run.tol
         exact = exact and solution.bound.sharp
-        if route is routes.SPLITTING and not programs.fits(model, _LARGEST_SECOND_OPINION):
+        if route.meets(model, form) and not programs.fits(model, _LARGEST_SECOND_OPINION):
             exact = proof.gap <= self.run.tol  # a search would repeat the same method
         if proof and solution.lam > 0 and exact:
             existence.require_minimizer(model, solution, self.run)
@@ -246,7 +251,7 @@ class Solver:
                         part = self.working_set.part, self.working_set.index
                 else:
                     solution = inner(model, form, start)
-                if route.name != "barrier":
+                if route.name not in ("barrier", "primal-dual"):
                     solution.bound = None
                 locally = not routes.has_global_bound(model) and not programs.fits(
                     model, _LARGEST_SECOND_OPINION

@@ -37,6 +37,11 @@ class End(NamedTuple):
 
 def solve(solver: "Solver") -> End:
     model = solver.model
+    if model.by_products:
+        raise NotConvergedError(
+            "The unpenalized fit needs the rank of X, which a large operator does not reveal. "
+            "Use a positive lam, or a smaller r or a larger delta."
+        )
     first, full_rank = minimize_loss(solver)
     assert first.measured is not None
     # A loss such as the hinge is least on a whole range of predictions.

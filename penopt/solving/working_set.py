@@ -7,6 +7,7 @@ from penopt.model.model import Model
 from penopt.model.records import Solution
 
 _SMALLEST_SCREENED = 60
+_GRAM_PASSES = 20
 _SMALLEST_SCREENED_WITH_ROWS = 150  # under linear constraints each round is a costly solve
 
 
@@ -20,7 +21,12 @@ class WorkingSet:
         least = (
             _SMALLEST_SCREENED_WITH_ROWS if model.constrains_combinations else _SMALLEST_SCREENED
         )
-        self.applies = model.p > least and model.screenable
+        design, base = model.design, model.design.base
+        # Many responses share one Gram matrix, which then costs less than a few passes over X.
+        shared = model.loss.quadratic and base.p <= min(
+            base.n, _GRAM_PASSES * (design.responses - 1)
+        )
+        self.applies = base.p > least and model.screenable and not shared
 
     @property
     def holds_gram(self) -> bool:
