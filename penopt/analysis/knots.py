@@ -40,7 +40,8 @@ def lasso_knots(solver: Solver) -> list[float]:
     model, weights = solver.model, solver.model.penalty.l1_l2()
     if weights is None or not has_knots(model):
         raise InputError(
-            "Only the lasso with the squared loss, one response and no constraints has knots. Use path()."
+            "Only the lasso with the squared loss, one response and no constraints has knots. "
+            "Use path()."
         )
     l1 = weights[0] + np.zeros(model.p)
     knots = [solver.solve(Form("lam", math.inf)).lam]

@@ -59,8 +59,8 @@ def fista(
     single = model.design.responses == 1
     if not (single and model.penalty.convex and model.direct and model.loss.quadratic):
         raise InputError(
-            "Textbook FISTA needs one response, the squared loss, no constraints and a convex penalty with a "
-            "prox. Use problem.solve(solver='fista') for other problems."
+            "Textbook FISTA needs one response, the squared loss, no constraints and a convex "
+            "penalty with a prox. Use problem.solve(solver='fista') for other problems."
         )
     lipschitz = _largest_curvature(model) if step is None else 1 / positive(step, "step")
     prox, start = prox_of(model, model.penalty, model.p, Run()), np.zeros(model.p)

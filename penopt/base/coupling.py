@@ -42,7 +42,7 @@ def bent(curvature: Values, coupling: Coupling | None, v: Array) -> Array:
 
 
 def hessian_root(curvature: Array, coupling: Coupling, columns: Array) -> Array:
-    """Return an R, with no more rows than there are ``columns``, for which RᵀR·columns = H·columns."""
+    """Return an R, with at most one row for each of ``columns``, where RᵀR·columns = H·columns."""
     root = np.sqrt(curvature)
     basis = np.linalg.qr(columns * root[:, None])[0].T / root
     images = bent(curvature, coupling, basis)

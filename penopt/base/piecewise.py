@@ -220,7 +220,9 @@ class Piecewise:
         ranks = np.minimum(np.arange(counts.max())[:, None], counts - 1)
         kept = np.take_along_axis(order, ranks, 0) * knots.shape[1] + np.arange(knots.shape[1])
         curvature = np.vstack([below[0], above.take(kept)])
-        return Piecewise(*(each.take(kept) for each in (knots, values, left, right)), curvature)
+        return Piecewise(
+            knots.take(kept), values.take(kept), left.take(kept), right.take(kept), curvature
+        )
 
     def _places(self, passed: Array) -> Array:
         """Return the flat index of the piece that lies above the knots that are passed."""

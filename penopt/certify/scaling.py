@@ -16,7 +16,7 @@ from penopt.base.arrays import EPS, Array, Values, column, largest, pick
 from penopt.base.run import Run
 from penopt.base.tolerances import FEW_ROUNDINGS, LONGEST_MOVE, STATIONARY, sum_rounding
 from penopt.certify.primal import Sizes, in_float64, sizes_at, violation
-from penopt.certify.terms import minorant, with_multipliers
+from penopt.certify.terms import Minorant, minorant, with_multipliers
 from penopt.model.model import Model, once_per_model
 from penopt.model.pieces import pooled
 from penopt.model.proximal import prox_of
@@ -104,14 +104,16 @@ def _bound(
     sizes = sizes_at(model, solution, magnitudes, stiffness)
     measured = in_float64(model, solution, sizes, abs(removed))
     error, cost, shrink = sum_rounding(model.design.base.n) * sizes.gradient, 0.0, 1.0
-    if model.free_intercept or model.null_space.shape[1]:
-        drift, cost, shrink = _move_off_free_directions(model, point, curvature, error)
-        error = error + drift
-    u, uncertainty = -point.gradient, column(error) * magnitudes
+    others = None
     if not model.direct:
         terms = with_multipliers(model, solution)
         piece, own = terms.pop(_absorbing(model) or 0)
         others, penalty = minorant(model, solution, terms, run), piece.atom
+    if model.free_intercept or model.null_space.shape[1]:
+        drift, cost, shrink = _move_off_free_directions(model, point, curvature, error, others)
+        error = error + drift
+    u, uncertainty = -point.gradient, column(error) * magnitudes
+    if others is not None:
         u, uncertainty, cost = u - others.slope, uncertainty + others.unsure, cost - others.value
         measured = measured._replace(violation=violation(model, coef, run))
 
@@ -156,6 +158,7 @@ class _Free(NamedTuple):
     basis: Array  # orthonormal under the rows' shares
     amplification: float  # how much larger the terms of a basis vector are than the vector
     largest_row: float
+    coefs: Array | None  # that give the basis; None if some free direction predicts nothing
 
 
 def _free_directions(model: Model) -> _Free:
@@ -164,24 +167,31 @@ def _free_directions(model: Model) -> _Free:
     images = np.c_[
         model.design.predict(null.T).T / terms, model.design.indicators()[:, : model.levels]
     ]
-    left, singular, _ = np.linalg.svd(root[:, None] * images, full_matrices=False)
+    left, singular, right = np.linalg.svd(root[:, None] * images, full_matrices=False)
     kept = singular > 16 * EPS * math.sqrt(len(singular))  # stricter than the rank rule
     basis = left[:, kept] / root[:, None]
     amplification = math.sqrt(len(singular)) / singular[kept].min(initial=np.inf)
-    return _Free(basis, amplification, np.linalg.norm(basis, axis=1).max())
+    coefs = (null / terms) @ (right[:, : len(terms)].T / singular) if kept.all() else None
+    return _Free(basis, amplification, np.linalg.norm(basis, axis=1).max(), coefs)
 
 
 def _move_off_free_directions(
-    model: Model, point: Point, curvature: Values, error: Values
+    model: Model, point: Point, curvature: Values, error: Values, others: Minorant | None
 ) -> tuple[Values, Values, Values]:
-    """Bound the Newton step δθ that makes θ exactly orthogonal to the free predictions.
+    """Bound the Newton step δθ that leaves no slope, with the ``others``, along free directions.
 
     Return its size, its cost in the dual value, and the scaling that Huber's limits then need.
     """
     design, theta, steepest = model.design, point.theta, np.max(curvature / model.design.shares)
     if model.null_space.shape[1]:
-        basis, amplification, largest_row = model.derived(_free_directions)
-        along = np.linalg.norm(theta @ basis, axis=-1) + 2 * amplification * error
+        basis, amplification, largest_row, coefs = model.derived(_free_directions)
+        slopes, unsure = theta @ basis, 2 * amplification * error
+        if others is not None and (others.slope.any() or np.any(others.unsure)):
+            if coefs is None:
+                return 0.0, math.inf, 1.0
+            doubt = others.unsure + sum_rounding(model.p) * amplification * np.abs(others.slope)
+            slopes, unsure = slopes + others.slope @ coefs, unsure + (doubt @ np.abs(coefs)).sum()
+        along = np.linalg.norm(slopes, axis=-1) + unsure
         images = (
             basis.T * curvature if model.loss.quadratic else model.hessian_times(point.eta, basis.T)
         )

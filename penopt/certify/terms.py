@@ -47,7 +47,7 @@ def minorant(
             total += height + u @ (image - nearby) - sum_rounding(len(u)) * abs(height)
             total -= (step * error) @ np.abs(u)
         if piece.matrix is not None:
-            total -= sum_rounding(model.p) * np.abs(u) @ sizes.image(np.abs(coef))
+            total -= sum_rounding(model.p) * float(np.abs(u) @ sizes.image(np.abs(coef)))
         slope += piece.adjoint(u)
         unsure += sizes.adjoint(error + sum_rounding(len(u) + model.p) * np.abs(u))
     return Minorant(float(total), slope, unsure)

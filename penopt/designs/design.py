@@ -201,7 +201,7 @@ class Design:
         return coef @ self.means
 
     def term_sizes(self, coef: Array, magnitudes: Array) -> Values:
-        """Return the root mean square, over rows, of the sum of the sizes of a prediction's terms."""
+        """Return the root mean square, over rows, of the summed sizes of a prediction's terms."""
         return np.abs(coef) @ magnitudes
 
     def own_terms(self, coef: Array, magnitudes: Array) -> Values:

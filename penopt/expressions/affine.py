@@ -134,8 +134,8 @@ class Symbols:
             return self.affine(scaling[0]).take(spread(scaling[0], node)).scaled(scaling[1])
         arg, mixing = linear_map(node)
         inner = self.affine(arg)
-        symbols = self._introduced(as_sparse(mixing) @ self.matrix(inner))
-        return Affine.of(symbols)._replace(constant=mixing @ inner.constant)
+        mixed = self._introduced(as_sparse(mixing) @ self.matrix(inner))
+        return Affine.of(mixed)._replace(constant=mixing @ inner.constant)
 
 
 def constant_of(node: Expression) -> Array:

@@ -1,7 +1,7 @@
 """Read a CVXPY expression whose entries each depend on one linear form, such as a berHu."""
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def of_outer(inner: Elementwise, left: float, right: float, curvature: float = 0
         return inner.inside(Piecewise.of(own.knots.shape[1], left, right, curvature))
     rate = own.right[0]
     slopes = np.sort([left * rate, right * rate], axis=0)[:: 1 if left <= right else -1]
-    pieces = Piecewise.of(len(rate), *slopes, curvature * rate**2)
+    pieces = Piecewise.of(len(rate), slopes[0], slopes[1], curvature * rate**2)
     return inner._replace(pieces=pieces.shifted(own.knots - own.values / rate))
 
 
@@ -177,7 +177,7 @@ def _joined(parts: list[Elementwise]) -> Elementwise:
     return Elementwise(np.concatenate(symbols), Piecewise.joined([part.pieces for part in parts]))
 
 
-def _huber() -> type:
+def _huber() -> Any:
     import cvxpy as cp
 
     return type(cp.huber(0.0))

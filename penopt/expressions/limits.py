@@ -105,7 +105,7 @@ def _of_maximum(node: Expression, symbols: Symbols) -> Limits:
 
 
 def _check(limits: Limits, rule: Any, symbols: Symbols) -> None:
-    """At a random point, an affine rule's rows have its values. Another rule is tight at a limit."""
+    """At a random point, an affine rule's rows have its values. Another is tight at a limit."""
     x = np.random.default_rng(0).normal(size=symbols.size)
     image, sizes = limits.matrix @ x, abs(limits.matrix) @ np.abs(x)
 

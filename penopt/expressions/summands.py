@@ -161,7 +161,7 @@ class Summands:
             pass
         for entry in np.flatnonzero(weights):
             own = Summands(self.symbols)
-            own.add(arg, np.eye(1, arg.size, entry)[0] * np.sqrt(2 * weights[entry]))
+            own.add(arg, np.eye(1, arg.size, int(entry))[0] * np.sqrt(2 * weights[entry]))
             if own.constant or own.rows or own.squares or len({n.kind for n in own.norms}) != 1:
                 raise Unrecognized("the square of a sum of different functions")
             first, *others = own.norms

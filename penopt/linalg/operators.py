@@ -84,7 +84,7 @@ class Operator:
 
 
 def spectral_bound(product: Callable[[Array], Array], size: int) -> float:
-    """Return a number that is, but for bad luck, above the largest eigenvalue of a symmetric map."""
+    """Return a number that is almost surely above the largest eigenvalue of a symmetric map."""
     from scipy.linalg import eigvalsh_tridiagonal
 
     steps = lanczos(product, np.random.default_rng(0).normal(size=size))
@@ -111,7 +111,7 @@ def is_foreign_operator(values: Any) -> bool:
 
 
 def read_operator(given: Any, name: str) -> Matrix:
-    """Test the adjoint of a user's operator, and return it as an `Operator`, or a matrix if small."""
+    """Test the adjoint of a user's operator. Return an `Operator`, or a matrix if it is small."""
     rows, columns = map(int, given.shape)
 
     def product(method: Callable[[Array], Any], size: int) -> Callable[[Array], Array]:
@@ -154,6 +154,6 @@ def _require_adjoint(own: Operator, name: str) -> None:
     if not abs(y @ image - back @ x) <= _ADJOINT_ERROR * size:
         raise InputError(
             f"The rmatvec of {name} is not the adjoint of its matvec: for random x and y, "
-            f"y·({name}x) = {y @ image:.12g} but ({name}ᵀy)·x = {back @ x:.12g}. Correct it (a blur "
-            "needs the flipped kernel and the same boundary rule), and compute in float64."
+            f"y·({name}x) = {y @ image:.12g} but ({name}ᵀy)·x = {back @ x:.12g}. Correct it (a "
+            "blur needs the flipped kernel and the same boundary rule), and compute in float64."
         )

@@ -135,7 +135,7 @@ class _PartialLikelihood(Loss):
         return _Averages(self, risks, np.sqrt(self._shares) / (self.by_term(risks) + TINY))
 
     def fenchel_gap(self, y: Array, eta: Array, theta: Array, w: Values) -> float:
-        """If θ is the gradient plus Hv, with a v that varies by at most 1, the gap is under vᵀHv."""
+        """If θ is the gradient plus Hv, and v varies by at most 1, the gap is under vᵀHv."""
         apart = theta - self.gradient(y, eta, w)
         if not apart.any():
             return 0.0

@@ -62,7 +62,7 @@ class Coordinates:
             constraints = for_responses(constraints, data.p, responses)
         shifts = not any(map(callable, constraints))
         if shifts and isinstance(penalty, Around) and penalty.built_in:
-            penalty, prior = penalty.inner, penalty.prior
+            prior, penalty = penalty.prior, penalty.inner
         self.scale: Array | None = None
         if self.deviations is not None:
             self.scale = deviations = np.tile(self.deviations, responses)
@@ -89,10 +89,8 @@ class Coordinates:
                 self.scale = np.where(self.owners < 0, 1.0, self.scale[self.owners])
                 design = design.divided(self.scale)
         elif shifts and prior is None and isinstance(penalty, Around) and penalty.built_in:
-            penalty, prior = (
-                penalty.inner,
-                penalty.prior / (1.0 if self.scale is None else self.scale),
-            )
+            prior = penalty.prior / (1.0 if self.scale is None else self.scale)
+            penalty = penalty.inner
         self.model = self._model(X, y, design, loss, penalty, constraints, offset, prior)
 
     def _model(
@@ -129,7 +127,7 @@ class Coordinates:
         return None if self.owners is None else compilation.summing(self.owners, self.whole.data.p)
 
     def within(self, terms: list[Term]) -> "Coordinates":
-        """Return the problem with further constraints, whose bounds come last, in the model alone."""
+        """Return the problem with further constraints. Their bounds come last, in the model."""
         narrower, kept = copy.copy(self), list(self.model.constraints)
         if kept and kept[-1].matrix is None and isinstance(own := kept[-1].atom, Bounds):
             box = terms[-1].atom

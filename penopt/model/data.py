@@ -104,7 +104,7 @@ class Data:
         return self.schema.names
 
     def read_answer(self, coef: Any, intercept: Any) -> tuple[Array, Values]:
-        """Return someone's coefficients and intercept, checked. One intercept serves all responses."""
+        """Check someone's coefficients and intercept. One intercept may serve all responses."""
         if self.responses == 1:
             level = finite_vector(np.ravel(intercept), "intercept", 1, "problem")
             return finite_vector(coef, "coef", self.p, "column of X"), float(level[0])

@@ -140,8 +140,8 @@ class Lowered:
                 block_of(rows[l1 > 0], Box(-l1[l1 > 0], l1[l1 > 0])),
                 block_of(rows[l2 > 0], Box(compliance=1 / l2[l2 > 0])),
             ]
-        if isinstance(atom, Around) and atom.built_in and atom.inner.l1_l2():
-            l1, l2 = atom.inner.l1_l2() or ()
+        if isinstance(atom, Around) and atom.built_in and (net := atom.inner.l1_l2()):
+            l1, l2 = net
             atom = PiecewiseSum(Piecewise.of(len(zeros), -l1, l1, l2).shifted(atom.prior))
         if isinstance(atom, PiecewiseSum):
             least, value, slope, parts = atom.pieces.boxes()

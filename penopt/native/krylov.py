@@ -45,7 +45,7 @@ def solve(model: Model, form: Form, start: Solution, run: Run) -> Solution:
 
 
 def _lam_for(model: Model, form: Form, run: Run) -> float:
-    """With K = AAᵀ, the residuals are λ(K + λ)⁻¹y. Lanczos' matrix gives their size by quadrature."""
+    """With K = AAᵀ, the residuals are λ(K + λ)⁻¹y. Lanczos' matrix gives their size."""
     design, root, steps = model.design, np.sqrt(model.weights), []
     response, lam, look = root * model.y, typical_lam(model), float(_FIRST_LOOK)
 

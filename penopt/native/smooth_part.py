@@ -1,4 +1,4 @@
-"""The loss as a function of one vector x, of coefficients and intercepts, for solvers that factor."""
+"""The loss in one vector x of coefficients and intercepts, for solvers that factor."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _LONGEST_MOVE = 4.0  # of a prediction, under a loss whose curvature changes wit
 class SmoothPart:
     """L less its infimum; zero for a loss that is not smooth, which is then a term by itself.
 
-    Sparse columns stay uncentred, so the intercept in x is that of the columns with their ``means``.
+    Sparse columns stay uncentred, so the intercept in x goes with columns that keep their means.
     """
 
     def __init__(self, model: Model) -> None:

@@ -212,11 +212,8 @@ class Splitting:
         rates = self._rates(u, jacobians, lambda j: j)
         velocity = -solve(self._adjoint(rates))
         miss, gradient = self._shortfall(x, u)
-        wanted = (
-            miss / min(gradient @ velocity, -TINY)
-            if self._is_budget
-            else miss / max(gradient @ velocity, TINY)
-        )
+        slope = float(gradient @ velocity)
+        wanted = miss / (min(slope, -TINY) if self._is_budget else max(slope, TINY))
         # Where λ has turned back, its steps shorten, as in a bisection.
         self._stride *= 0.5 if wanted * self._turn < 0 else 1.2
         self._stride, self._turn = min(self._stride, _LONGEST_STRIDE), wanted

@@ -64,8 +64,8 @@ def parts_of(atom: Any, size: int, factor: float = 1.0) -> Iterator[Part]:
             for part in parts_of(inner, size, factor):
                 yield part._replace(centre=part.centre + prior[part.rows])
         case Sum(parts=parts):
-            for part in parts:
-                yield from parts_of(part, size, factor)
+            for summand in parts:
+                yield from parts_of(summand, size, factor)
         case GroupNet(norm=norm, l2=l2):
             yield from (*parts_of(norm, size, factor), *_elastic(zeros, factor * l2))
         case GroupLasso(members=members, labels=labels, weights=weights, l1=l1):

@@ -105,15 +105,15 @@ class Assembly:
         kind, entries, sizes, weights, _ = norms
         matrix, blocks = self._matrix_of(entries), np.arange(len(sizes)).repeat(sizes)
         starts, labels, size = sizes.cumsum() - sizes, blocks, len(blocks)
-        places, picks = np.arange(size), np.all(np.diff(matrix.indptr) == 1)
+        places, picks = np.arange(size), bool(np.all(np.diff(matrix.indptr) == 1))
         if picks:
             factors = matrix.data if kind in ("signed", "nuclear") else np.abs(matrix.data)
             picks = factors.min() > 0 and (
-                kind == "l1" or np.all(factors == factors[starts][blocks])
+                kind == "l1" or np.array_equal(factors, factors[starts][blocks])
             )
-        if picks and squares is None and not entries.constant.any():
-            if whole := self._on_all(norms, matrix.indices, weights * factors):
-                return whole
+        plain = picks and squares is None and not entries.constant.any()
+        if plain and (whole := self._on_all(norms, matrix.indices, weights * factors)):
+            return whole
         if picks := picks and kind != "nuclear" and np.bincount(matrix.indices).max() == 1:
             places, weights, size = matrix.indices, weights * factors, self._p
             labels = _padded(blocks, places, size)
@@ -142,9 +142,10 @@ class Assembly:
         if norms.kind == "l2":
             return GroupLasso(np.split(columns, starts[1:]), weights[starts])
         if norms.kind == "nuclear" and len(columns) == p:
-            for rows, order in ((norms.rows, "C"), (p // norms.rows, "F")):
-                if np.array_equal(columns.reshape(norms.rows, -1).ravel(order), np.arange(p)):  # type: ignore[call-overload]
-                    return weights[0] * Nuclear(rows)
+            places = columns.reshape(norms.rows, -1)
+            for layout in (places, places.T):
+                if np.array_equal(layout.ravel(), np.arange(p)):
+                    return weights[0] * Nuclear(len(layout))
         if norms.kind != "sorted":
             return None
         if np.all(norms.sizes == p):
@@ -160,7 +161,7 @@ def _joined(parts: list[Norms]) -> Norms:
     if len(parts) == 1:
         return parts[0]
     kinds, entries, sizes, weights, _ = zip(*parts, strict=True)
-    return Norms(kinds[0], Affine.joined(list(entries)), *map(np.concatenate, (sizes, weights)))
+    return Norms(kinds[0], Affine.joined(list(entries)), np.hstack(sizes), np.hstack(weights))
 
 
 def _padded(labels: Array, places: Array, size: int) -> Array:

@@ -186,8 +186,8 @@ def flattened(penalty: Penalty, p: int, responses: int) -> Penalty:
     """
     own = type(penalty).__module__.startswith("penopt.") or penalty.built_in
     match penalty if own else None:
-        case MatrixPenalty():
-            return penalty.flat(p, responses)
+        case MatrixPenalty() as matrix:
+            return matrix.flat(p, responses)
         case Scaled(inner=inner, factor=factor):
             flat = flattened(inner, p, responses)
             return penalty if flat is inner else factor * flat
@@ -207,10 +207,10 @@ def flattened(penalty: Penalty, p: int, responses: int) -> Penalty:
             members = (members + p * np.arange(responses)[:, None]).ravel()
             labels, l1 = _tiled(labels, responses), _tiled(l1, responses)
             return penalty._replace(members=members, labels=labels, l1=l1, _depth=0)
-        case Composed(outer=outer):
+        case Composed(outer=outer) as composed:
             from scipy import sparse
 
-            D = sparse.kron(sparse.eye_array(responses), penalty.operator(p), format="csr")
+            D = sparse.kron(sparse.eye_array(responses), composed.operator(p), format="csr")
             return Composed(flattened(outer, D.shape[0] // responses, responses), D)
         case Lq(convex=True) | LInf():
             return penalty

@@ -109,7 +109,7 @@ class PiecewiseSum(Penalty):
 
 
 class CurvedSum(Penalty):
-    """Ω(β) = constant + Σ slopeⱼ·βⱼ + curveⱼ(βⱼ), with positive weights and rates that are not 0."""
+    """Ω(β) = constant + Σ slopeⱼ·βⱼ + curveⱼ(βⱼ), with positive weights and non-zero rates."""
 
     built_in = separable = True
     plain = False

@@ -1,7 +1,6 @@
 """The total variation of an image, or of an array of any number of dimensions."""
 
 import math
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from penopt.base.immutable import cached
 from penopt.base.registry import PENALTIES
 from penopt.base.tolerances import FEW_ROUNDINGS
 from penopt.base.validation import count, flag
+from penopt.linalg.cosines import Cosines
 from penopt.penalties.base import Penalty
 from penopt.penalties.combined import Composed
 from penopt.penalties.elastic_net import Lasso
@@ -48,7 +48,8 @@ class TotalVariation(Composed):
     def operator(self, p: int) -> Matrix:
         if p != math.prod(self.shape):
             raise InputError(
-                f"TotalVariation({self.shape}) needs {math.prod(self.shape):,} coefficients, not {p:,}."
+                f"TotalVariation({self.shape}) needs {math.prod(self.shape):,} coefficients, "
+                f"not {p:,}."
             )
         return self._differences
 
@@ -58,13 +59,9 @@ class TotalVariation(Composed):
     def onto_null_space(self, beta: Array) -> Array:
         return np.full(len(beta), beta.mean())
 
-    def smoothed(self, vector: Array, level: float, weight: float) -> Array:
-        """Solve (level·I + weight·DᵀD)x = vector by cosine transforms; at level 0, up to a constant."""
-        from scipy.fft import dctn, idctn
-
-        spectrum, eigenvalues = dctn(vector.reshape(self.shape)), level + weight * self._eigenvalues
-        eigenvalues.flat[0] = level or np.inf
-        return idctn(spectrum / eigenvalues, overwrite_x=True).ravel()
+    @cached
+    def cosines(self) -> Cosines:
+        return Cosines(self.shape)
 
     def gauge_near(self, u: Array, multiplier: Array) -> Values:
         """Mend the multiplier v by least squares, so that Dᵀv = u, and return its largest norm.
@@ -72,12 +69,15 @@ class TotalVariation(Composed):
         What rounding leaves of u can flow off along one row and one column of the image.
         """
         D, u = self._differences, u - u.mean()
-        mended = multiplier + D @ self.smoothed(u - multiplier @ D, 0.0, 1.0)
+        mended = multiplier + D @ self.cosines.solve(
+            u - multiplier @ D, np.r_[np.inf, self.cosines.laplacian[1:]]
+        )
         left = np.abs(u - mended @ D).max() + FEW_ROUNDINGS * np.abs(mended).max()
         return max(self.outer.dual_norm(mended) + sum(self.shape) * left, 1.0)
 
     def formula(self, beta: str) -> str:
-        return f"Σ over {'×'.join(map(str, self.shape))} pixels ‖∇({beta})‖{'₂' if self.isotropic else '₁'}"
+        size = "×".join(map(str, self.shape))
+        return f"Σ over {size} pixels ‖∇({beta})‖{'₂' if self.isotropic else '₁'}"
 
     def __repr__(self) -> str:
         return f"TotalVariation({self.shape}{'' if self.isotropic else ', isotropic=False'})"
@@ -94,11 +94,6 @@ class TotalVariation(Composed):
         matrix = sparse.vstack(blocks, format="csr")
         matrix.eliminate_zeros()
         return matrix
-
-    @cached
-    def _eigenvalues(self) -> Array:
-        waves = (2 * np.sin(np.pi / 2 * np.arange(side) / side) for side in self.shape)
-        return reduce(np.add.outer, (wave**2 for wave in waves))
 
 
 def grid_of(penalty: Penalty) -> tuple[TotalVariation, float] | None:

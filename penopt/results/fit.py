@@ -81,8 +81,9 @@ class Fit(Immutable, Displayed):
         prover: Any = None,
         analyst: Any = None,
     ) -> None:
+        level = float(intercept) if coef.ndim == 1 else intercept + np.zeros(coef.shape[1])
         vars(self).update(
-            coef=coef, intercept=float(intercept) if coef.ndim == 1 else intercept + np.zeros(coef.shape[1]), r=float(r), loss=float(loss), gap=float(gap),
+            coef=coef, intercept=level, r=float(r), loss=float(loss), gap=float(gap),
             kkt=float(kkt), form=form, strength=strength, solver=solver, is_global=is_global,
             objective=float(objective), lower_bound=float(lower_bound), guarantee=guarantee,
             feature_names=schema.names, classes=schema.classes, _schema=schema, _family=family,

@@ -66,8 +66,8 @@ class Record:
         names = ("r", "loss", "objective", "lower_bound", "guarantee", "gap", "kkt")
         return {name: getattr(proof, name) for name in names} | {
             "lam": lam, "unique": unique, "form": form.kind, "strength": form.value,
-            "solver": batch.route, "family": self.family, "is_global": proof.guarantee != "stationary",
-            "prover": prover, "analyst": analyst,
+            "solver": batch.route, "family": self.family, "prover": prover, "analyst": analyst,
+            "is_global": proof.guarantee != "stationary",
         }  # fmt: skip
 
     def __getstate__(self) -> dict[str, Any]:

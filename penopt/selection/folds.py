@@ -64,7 +64,7 @@ class Refitting:
 
         scores = np.full(len(grid), -np.inf if self.scorer.greater_is_better else np.inf)
         if self.scorer.is_loss and self.loss.response == "survival":
-            # The test rows' risk sets are small, so they count by what they add to the training rows.
+            # The test rows' risk sets are small, so they count by what they add to the rest.
             both, share = np.r_[train, test], weights[train].sum() / weights[test].sum()
             scores[solved] = (1 + share) * score(both) - share * score(train)
         else:

@@ -9,7 +9,7 @@ from penopt.certify.judge import certify
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
 from penopt.model.typical import first_lam
-from penopt.native.halpern import Halpern
+from penopt.native.hybrid_gradient import HybridGradient
 from penopt.penalties.total_variation import grid_of
 
 _LARGEST_FACTORED_IMAGE = 20_000  # pixels
@@ -28,10 +28,10 @@ def is_quickest(model: Model) -> bool:
 
 
 def solve(model: Model, form: Form, start: Solution, run: Run) -> Solution:
-    """Certificates cost several steps, so they are asked for more often as the gap nears ``tol``."""
+    """Certificates cost several steps, so they are sparse until the gap nears ``tol``."""
     lam = form.value if form.kind == "lam" else start.lam
     lam = lam if 0 < lam < math.inf else first_lam(model, form)
-    iterates, due = Halpern(model, form, lam, run).solutions(start), 0
+    iterates, due = HybridGradient(model, form, lam, run).solutions(start), 0
     for count, solution in enumerate(
         with_progress(itertools.islice(iterates, _MOST_LOOKS), None, "solve")
     ):

@@ -3,11 +3,11 @@
 import contextlib
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from penopt.base.arrays import Array
+from penopt.base.arrays import Array, Values
 from penopt.base.errors import NotConvergedError, UnboundedError
 from penopt.base.tolerances import CONIC_ROUNDING, FEW_ROUNDINGS, TIE, sum_rounding
 from penopt.certify.judge import against
@@ -183,7 +183,9 @@ def _entry_level(model: Model, fit: Solution) -> float:
 
 def _in_null_space(solver: "Solver", least: Least) -> Solution:
     """Minimize the loss over the directions that the penalty ignores, or at a corner."""
-    model, basis, corner, known = solver.model, solver.model.null_space, 0.0, {}
+    model, basis = solver.model, solver.model.null_space
+    corner: Values = 0.0
+    known: dict[str, Any] = {}
     if least.corner is not None:
         basis, corner, eta = basis[:, :0], least.corner, model.design.predict(least.corner)
         residual = model.loss.of_residuals

@@ -97,7 +97,7 @@ def minimize_loss(solver: "Solver") -> tuple[Solution, bool]:
 def _uncentred_fit(model: Model) -> Stored | None:
     """Refit a small unique least-squares solution, since centring costs it digits."""
     X, y = model.origin.X, model.origin.y
-    plain = model.intercept and not np.ndim(model.design.shares) and model.y.any()
+    plain = model.intercept and not np.ndim(model.design.shares) and bool(model.y.any())
     plain &= model.origin.offset is None and model.origin.prior is None and len(y) == X.shape[0]
     if not plain or is_sparse(X) or X.size > _LARGEST_REFIT or model.p >= model.n:
         return None

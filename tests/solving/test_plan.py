@@ -8,11 +8,19 @@ from penopt.base.run import Run
 from penopt.solving import Solver
 
 KINKED = ("quantile", "square root")
-SEVERAL_TERMS = ("overlapping", "generalized lasso", "trend", "generalized ridge", "sum of norms")
+SEVERAL_TERMS = (
+    "overlapping",
+    "generalized lasso",
+    "trend",
+    "generalized ridge",
+    "sum of norms",
+    "total_variation",
+)
 OWN_PLANS = {
     ("ridge", "squared"): ["svd", "newton", "barrier", "splitting"],
     ("generalized lasso", "squared"): ["splitting", "interior point", "barrier"],
     ("generalized ridge", "squared"): ["svd", "splitting", "barrier"],
+    ("total_variation", "squared"): ["splitting", "interior point", "barrier"],
     ("trend", "squared"): ["splitting", "interior point", "barrier"],
 }
 
