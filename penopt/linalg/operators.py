@@ -10,9 +10,7 @@ from penopt.base.errors import InputError
 from penopt.base.immutable import cached
 from penopt.base.validation import complex_data
 
-LARGEST_BUILT = (
-    1_100_000  # entries; a smaller operator is made a matrix, for which all methods apply
-)
+LARGEST_BUILT = 1_100_000  # entries; a smaller operator is made a matrix, which serves all methods
 _ADJOINT_ERROR = 1e-10  # relative; rounding in float64 stays far below it
 _SPARSE_SHARE = 0.05
 _PROBES, _POWER_STEPS = 8, 12

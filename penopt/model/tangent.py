@@ -23,9 +23,7 @@ from penopt.model.program import (
 )
 
 _ROW_ROUNDING = 64 * EPS  # of the terms of a row at its kink
-_ALIGNED = 1e-9  # rows of cones' axes that agree this closely are the same row
-
-_ALIGNED = 1e-7
+_ALIGNED = 1e-7  # rows of cones' axes that agree this closely are the same row
 
 
 class Tangent(NamedTuple):
@@ -48,13 +46,19 @@ class Tangent(NamedTuple):
         return float(total)
 
 
+def row_blur(block: Block, x: Twofold, errors: Array) -> Array:
+    """Return how far from 0 a row may lie and still count as 0."""
+    matrix = block.map.matrix
+    return _ROW_ROUNDING * block.sizes(x.high) + abs(matrix) @ errors[: matrix.shape[1]]
+
+
 def tangent(program: Program, x: Twofold, errors: Array) -> Tangent:
     """Linearize a program at an x whose entries may be off by ``errors``."""
     kinks: list[Block] = []
     slope, constraints, gradients = Twofold(program.linear), [], []
     for block in program.blocks:
-        function, matrix, z = block.function, block.map.matrix, block.image(x).high
-        blur = _ROW_ROUNDING * block.sizes(x.high) + abs(matrix) @ errors[: matrix.shape[1]]
+        function, z = block.function, block.image(x).high
+        blur = row_blur(block, x, errors)
         flat = block._replace(centre=Twofold(0 * z))
         if isinstance(function, Cones):
             constraints += _tangent_cones(flat, function, z, blur)

@@ -23,8 +23,9 @@ from penopt.penalties.total_variation import grid_of
 _LOOK = 25  # steps between two looks at the residuals
 _RELAXATION, _QUADRATIC_RELAXATION = 1.4, 1.9  # the limits are 1.5 and 2
 _FIRST_WEIGHT, _MOST_CHANGE = 0.3, 2.0
-_BALANCE = 1.0  # the dual residual that is aimed at, over the primal one
-_SETTLING = 20  # looks, after which the weight changes ever less
+_BALANCE = 2.0  # the dual residual that is aimed at, over the primal one
+_EPOCH = 0.15  # the looks between two restarts, as a share of those so far
+_GAIN = 0.3
 
 
 @dataclass
@@ -61,16 +62,21 @@ class HybridGradient:
         state, looks = self._state(start), 0
         is_quadratic = self._model.loss.quadratic or self._is_dual
         while True:
-            for _ in range(_LOOK):
-                self._run.check_time()
-                move = self._step(state)
-                move -= state
-                move *= _QUADRATIC_RELAXATION if is_quadratic else _RELAXATION
-                state += move
-            stepped, looks = self._step(state), looks + 1
-            yield self._solution(stepped)
-            self._rebalance(state, stepped, _MOST_CHANGE ** min(1, _SETTLING / looks))
-            state = stepped
+            total, ratios = np.zeros(self._length), []
+            for _ in range(length := 1 + int(_EPOCH * looks)):
+                for _ in range(_LOOK):
+                    self._run.check_time()
+                    move = self._step(state)
+                    move -= state
+                    move *= _QUADRATIC_RELAXATION if is_quadratic else _RELAXATION
+                    state += move
+                    total += state
+                ratios.append(self._imbalance(state, stepped := self._step(state)))
+                self._raise_stiffness(stepped)
+                yield self._solution(stepped)
+            # Polyhedral terms make the iterates spiral, and then their mean is nearer the end.
+            state, looks = min(state, total / (length * _LOOK), key=self._residual), looks + length
+            self._rebalance(state, np.exp(np.mean(np.log(ratios))))
 
     def _weigh(self, rho: float) -> None:
         """Set the common ρ, and with it M."""
@@ -140,23 +146,32 @@ class HybridGradient:
         self._found = self._lam * radius / max(length - radius, EPS * radius)
         return point * (root * max(1 - radius / (length + TINY), 0.0))
 
-    def _rebalance(self, state: Array, stepped: Array, most: float) -> None:
-        """Move ρ so that the two parts of the gap, primal and dual, fall together."""
-        x, move = stepped[: self._model.p], stepped - state
-        primal = dual = 0.0
+    def _residual(self, state: Array) -> float:
+        """Return the squared length of a step, in the norm in which the method contracts."""
+        move = self._step(state) - state
+        x = move[: self._model.p]
+        total = self._stiffness * np.mean(self._curvature) * (x @ x)
         for term in self._terms:
-            u, rho = stepped[term.rows], self._rho / term.squares
-            shift, largest = term.piece.image(move[: len(x)]), np.abs(u).max()
-            primal += largest * np.abs(move[term.rows] / rho - shift).sum()
-            if term.piece.penalized and largest:
-                own = np.abs(u) @ np.abs(term.piece.image(x))
-                dual += own * rho * np.abs(shift).max() / largest
-        ratio = np.sqrt(_BALANCE * primal / dual) if dual else most
-        self._raise_stiffness(stepped)
-        self._weigh(self._rho * np.clip(ratio, 1 / most, most))
+            rho = self._rho / term.squares
+            total += rho * np.sum((move[term.rows] / rho - term.piece.image(x)) ** 2)
+        return float(total)
+
+    def _imbalance(self, state: Array, stepped: Array) -> float:
+        """Return the primal residuals' share of the gap over that of the dual residuals."""
+        x, move, primal, dual = stepped[: self._model.p], stepped - state, TINY, TINY
+        for term in self._terms:
+            u, rho = np.abs(stepped[term.rows]), self._rho / term.squares
+            shift = term.piece.image(move[: len(x)])
+            primal += u.max() * np.abs(move[term.rows] / rho - shift).sum()
+            if term.piece.penalized and u.any():
+                dual += u @ np.abs(term.piece.image(x)) * rho * np.abs(shift).max() / u.max()
+        return float(np.clip(_BALANCE * primal / dual, EPS, 1 / EPS))
+
+    def _rebalance(self, state: Array, imbalance: float) -> None:
+        self._weigh(self._rho * np.clip(imbalance**_GAIN, 1 / _MOST_CHANGE, _MOST_CHANGE))
         if self._form.kind == "delta":  # so that the loss's multiplier is its gradient again
-            ratio = np.clip(self._found / self._lam, 1 / most, most)
-            stepped[self._size :] *= ratio
+            ratio = np.clip(self._found / self._lam, 1 / _MOST_CHANGE, _MOST_CHANGE)
+            state[self._size :] *= ratio
             self._lam *= ratio
 
     def _raise_stiffness(self, state: Array) -> None:
@@ -166,6 +181,7 @@ class HybridGradient:
             curvature = model.loss.curvature(model.y, self._eta(state[: self._size]), model.weights)
             if (steepest := np.max(curvature / model.design.shares)) > self._stiffness:
                 self._stiffness = 1.5 * steepest
+                self._weigh(self._rho)
 
     def _eta(self, x: Array) -> Array:
         design = self._model.design

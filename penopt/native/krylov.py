@@ -15,6 +15,7 @@ from penopt.model.typical import typical_lam
 _STEP_LIMIT = 50_000
 _FIRST_LOOK, _LOOK_AGAIN = 8, 1.25  # Lanczos steps, and the factor until λ is found again
 _REDUCTION = 1e-3  # of the tolerance: the residual at which the gap is far below it
+_GENERAL_REDUCTION = 1e-5  # with a D, the bound is of first order in the residual
 
 
 def applies(model: Model) -> bool:
@@ -33,7 +34,11 @@ def solve(model: Model, form: Form, start: Solution, run: Run) -> Solution:
 
     residual = model.correlations - product(start.coef)
     # Beside a ridge term's slope, which is all that remains of the gradient at the solution.
-    wanted = _REDUCTION * run.tol * np.linalg.norm(model.correlations)
+    wanted = (
+        (_REDUCTION if model.direct else _GENERAL_REDUCTION)
+        * run.tol
+        * np.linalg.norm(model.correlations)
+    )
     reduction = max(wanted, EPS * np.linalg.norm(model.correlations)) / (
         np.linalg.norm(residual) or 1.0
     )

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from penopt.base.errors import (
     ImpossibleLimit,
     InfeasibleError,
@@ -16,7 +18,7 @@ from penopt.base.tolerances import FEW_ROUNDINGS, WORST_GAP
 from penopt.certify.certificate import least_penalty_verdict, verdict
 from penopt.certify.judge import against, measure
 from penopt.model.model import Model
-from penopt.model.records import Form, Measured, Solution
+from penopt.model.records import Bound, Form, Measured, Solution
 from penopt.model.typical import kink_size, typical_lam, typical_penalty
 from penopt.solving import existence, null_fit, unpenalized
 
@@ -170,11 +172,14 @@ def nearby_end(solver: "Solver", form: Form, solution: Solution) -> Solution | N
     unfelt = lost and form.value < _UNFELT * typical_lam(model)
     if unfelt and (top := _below_rounding(solver, form, solution)):
         return top
-    residue = (
-        model.penalty.plain and not model.direct and 0 < proof.r <= _RESIDUE * kink_size(model)
-    )
+    if not model.direct:
+        residue = model.penalty.plain and 0 < proof.r <= _RESIDUE * kink_size(model)
+    else:  # a soft threshold leaves exact zeros; other proxes can leave their rounding
+        largest = 0.0 if model.penalty.l1_l2() else np.abs(solution.coef * model.spreads).max()
+        residue = 0 < largest <= FEW_ROUNDINGS * model.scales.response
     # Where coefficients cancel, a point beside the null fit can round more luckily than it does.
-    return above_lam_max(solver, form) if residue or proof.gap > solver.run.tol else None
+    suspect = residue or proof.gap > solver.run.tol
+    return above_lam_max(solver, form, solution.bound) if suspect else None
 
 
 def _below_rounding(solver: "Solver", form: Form, solution: Solution) -> Solution | None:
@@ -189,18 +194,23 @@ def _below_rounding(solver: "Solver", form: Form, solution: Solution) -> Solutio
     return top if passes and passes.r < proof.r - WORST_GAP * abs(proof.r) else None
 
 
-def above_lam_max(solver: "Solver", form: Form) -> Solution | None:
-    """Return the null fit if it solves the Tikhonov problem, and can be certified to."""
+def above_lam_max(solver: "Solver", form: Form, known: Bound | None = None) -> Solution | None:
+    """Return the null fit if it solves the Tikhonov problem, and can be certified to.
+
+    At lam_max itself, only a bound that is ``known`` from a solve can certify it.
+    """
     try:
         fit, least = least_penalty_fit(solver), least_penalty(solver)
     except (UnboundedError, NotConvergedError):
         return None
-    if not form.value >= fit.lam * _PAST_LAM_MAX:
-        return None
     assert fit.bound is not None
-    value = fit.bound.value + form.value * least.value
+    if form.value >= fit.lam * _PAST_LAM_MAX:
+        bound = fit.bound._replace(lam=form.value, value=fit.bound.value + form.value * least.value)
+    elif form.value >= fit.lam and known is not None:
+        bound = known
+    else:
+        return None
     solution = replace(fit, lam=form.value)
-    bound = fit.bound._replace(lam=form.value, value=value)
     return solution if against(solver.model, form, solution, bound, solver.run) else None
 
 

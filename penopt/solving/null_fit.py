@@ -81,7 +81,11 @@ def solve(solver: "Solver", least: Least) -> Solution:
     program = replace(Lowered.of(model).loss + least.face, start=least.face.start)
     solution = programs.solution_of(model, 0.0, program, barrier.solve(program, solver.run))
     assert solution.bound is not None
-    return _certified(solver, solution, solution.bound, least)
+    try:
+        return _certified(solver, solution, solution.bound, least)
+    except NotConvergedError:  # on a face with no interior, the multipliers can grow without end
+        rounding = least.rounding + 4 * penalty_rounding(model, typical_coef(model))
+        return _on_flat_set(solver, Least(least.value, rounding, solution.coef))
 
 
 def lam_max(solver: "Solver", fit: Solution) -> float:

@@ -19,6 +19,7 @@ from penopt.model.lowering import Lowered
 from penopt.model.model import Model
 from penopt.model.program import ZERO, Program, Saddle, Smooth, block_of
 from penopt.model.records import Form, Solution
+from penopt.model.tangent import row_blur
 from penopt.native import barrier
 
 QUICK = 5e7  # a cost up to which a solve takes a few tenths of a second at most
@@ -146,7 +147,10 @@ def lifted(model: Model, solution: Solution, run: Run) -> tuple[Twofold, Array]:
             inner = side_by_side(
                 [inner, np.zeros((matrix.shape[0], outer + count - matrix.shape[1]))]
             )
+            # Inner variables that followed a row's noise would hide the kink that it lies on.
             centre = -block.image(x)
+            real = np.abs(centre.high) > row_blur(block, x, np.append(errors, np.zeros(count)))
+            centre = Twofold(centre.high * real, centre.low * real)
             blocks.append(block._replace(map=LinearMap(inner), centre=centre, is_data=False))
             touched = np.abs(centre.high).max(initial=0.0)
             moved = np.maximum(moved, touched * (abs(inner).sum(axis=0) > 0))
