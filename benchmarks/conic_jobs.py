@@ -3,26 +3,21 @@
 import signal
 import subprocess
 import sys
-import time
 
 import cvxpy as cp
 import numpy as np
 import problems
-from timing import best_time, in_child
+from plain import model
+from report import against
+from timing import in_child, timed
 
 import penopt as po
-
-
-def _timed(call):
-    began = time.perf_counter()
-    call()
-    return best_time(call, time.perf_counter() - began)
 
 
 def _by_hand(options, call):
     def measure():
         signal.setitimer(signal.ITIMER_REAL, 2 * options.patience)
-        return _timed(call), True
+        return timed(call), True
 
     return {"by hand": in_child(measure, 2 * options.patience)} if options.peers else {}
 
@@ -63,10 +58,7 @@ FORMS = ("r", "lam", "delta")
 def _model(task, form, strength, method="lasso"):
     coef, intercept = cp.Variable(task.X.shape[1]), cp.Variable()
     penalty, loss = METHODS[method][2](coef), METHODS[method][3](task, task.X @ coef + intercept)
-    if form == "lam":
-        return cp.Problem(cp.Minimize(loss + strength * penalty))
-    objective, bounded = (loss, penalty) if form == "r" else (penalty, loss)
-    return cp.Problem(cp.Minimize(objective), [bounded <= strength])
+    return model(form, strength, loss, penalty)
 
 
 def _forms(options, name, forms, method="lasso"):
@@ -83,7 +75,7 @@ def _forms(options, name, forms, method="lasso"):
         def plain(form=form, value=value):
             _model(task, form, value, method).solve("SCS", eps=1e-9)
 
-        yield f"{name} ({method}, {form})", _timed(ours), _by_hand(options, plain)
+        yield against(f"{task.label}, {method}, {form}", timed(ours), _by_hand(options, plain))
 
 
 def large(options, names):
@@ -111,20 +103,20 @@ def cross_check(options, names):
         def plain(task=task, lams=lams, radii=radii):
             for form, values in (("lam", lams), ("r", radii)):
                 strength = cp.Parameter(nonneg=True)
-                model = _model(task, form, strength)
+                problem = _model(task, form, strength)
                 for value in values:
                     strength.value = value
-                    model.solve("SCS", eps=1e-9, warm_start=True)
+                    problem.solve("SCS", eps=1e-9, warm_start=True)
 
-        yield name, _timed(ours), _by_hand(options, plain)
+        yield against(task.label, timed(ours), _by_hand(options, plain))
 
 
 def startup(options, names):
     data = "import numpy as np; X = np.random.default_rng(0).normal(size=(100, 20)); y = X[:, 0]; "
 
     def fresh(code):
-        return _timed(lambda: subprocess.run([sys.executable, "-c", data + code], check=True))
+        return timed(lambda: subprocess.run([sys.executable, "-c", data + code], check=True))
 
     ours = fresh("import penopt; penopt.Problem(X, y).solve(lam=0.1)")
     theirs = fresh("from sklearn.linear_model import Lasso; Lasso(0.1).fit(X, y)")
-    yield "first lasso", ours, {"scikit-learn": (theirs, True)}
+    yield against("first lasso", ours, {"scikit-learn": (theirs, True)})

@@ -1,4 +1,4 @@
-"""The native solvers beside their peers. Each job yields (row, our time, the peers' times)."""
+"""The native solvers beside their peers. Each job yields the rows of its table."""
 
 import itertools
 import json
@@ -9,7 +9,8 @@ from pathlib import Path
 import accuracy
 import peers
 import problems
-from timing import EXACT, TOLERANCES, in_child, time_to_gap
+from report import against
+from timing import EXACT, TOLERANCES, allowance, in_child, time_to_gap
 
 import penopt as po
 
@@ -33,9 +34,13 @@ def race(options, ours, gap, rivals, prepare=None, **settings):
             lambda tol: solve(task, tol), lambda *a: judge(task, *a), tolerances, patience
         )
 
-    ours(task, None)
-    (own, exact), times = measure(ours, EXACT, 0), {}
-    assert exact, f"penopt missed the gap on {settings}"
+    task.time_limit, times = allowance(options.patience), {}
+    try:
+        ours(task, None)
+        own, reached = measure(ours, EXACT, 0)
+        miss = "" if reached is True else "penopt missed the gap"
+    except po.PenoptError as error:
+        miss = type(error).__name__
     for name in rivals if options.peers else ():
         finished = [seconds for seconds, reached in times.values() if reached]
         patience = min([options.patience, *(0.2 + 1.3 * seconds for seconds in finished)])
@@ -49,9 +54,7 @@ def race(options, ours, gap, rivals, prepare=None, **settings):
         )
         _warm_up(solve, settings, prepare)
         times[name] = in_child(partial(measure, solve, ladder, patience), patience)
-    details = [f"{settings['share']:g}", settings.get("order", "F")]
-    details += ["α = ½"] * (settings.get("alpha", 1) != 1) + ["no intercept"] * (not task.intercept)
-    return f"{settings['name']} ({', '.join(details)})", own, times
+    return against(task.label, task.time_limit if miss else own, times, miss)
 
 
 def _warm_up(solve, settings, prepare):
@@ -80,10 +83,11 @@ def _adelie(python, request):
     return json.loads(_worker(python).stdout.readline())
 
 
-def _solve(penalty, loss=None):
+def solving(penalty, loss=None):
     def ours(task, _):
         problem = po.Problem(task.X, task.y, penalty(task), loss, intercept=task.intercept)
-        fit = problem.solve(r=task.r) if hasattr(task, "r") else problem.solve(lam=task.lam)
+        form = {"r": task.r} if hasattr(task, "r") else {"lam": task.lam}
+        fit = problem.solve(**form, time_limit=task.time_limit)
         return fit.coef, fit.intercept
 
     return ours
@@ -106,7 +110,7 @@ def _validate(penalty, cv):
 
 
 def single(options, names):
-    ours = _solve(lambda task: po.ElasticNet(task.alpha))
+    ours = solving(lambda task: po.ElasticNet(task.alpha))
     variants = [(1.0, True, "C"), (1.0, False, "F"), (0.5, True, "F")]
     for name, (alpha, intercept, order), share in itertools.product(names(ALL), variants, SHARES):
         rivals = ["skglm_enet", "celer_enet", "adelie_enet", "sklearn_enet"]
@@ -134,7 +138,7 @@ def constrained(options, names):
     def prepare(task):
         task.r = po.Problem(task.X, task.y, intercept=task.intercept).solve(lam=task.lam).r
 
-    ours = _solve(lambda _: po.Lasso())
+    ours = solving(lambda _: po.Lasso())
     for settings in _settings(names):
         yield race(options, ours, "constrained_lasso", ["spgl1"], prepare, **settings)
 
@@ -144,11 +148,11 @@ def ridge(options, names):
         settings = {"name": name, "share": 1e-5, "kind": "ridge"}
         rival = "sklearn_ridge_cg" if name == "sparse" else "sklearn_ridge_path"
         timed = race(options, _path(po.Ridge()), "ridge_path", [rival], **settings)
-        yield f"{name} (path)", *timed[1:]
+        yield timed._replace(label=f"{timed.label}, path")
         if name != "sparse":  # there both sides would decompose a 10,000×10,000 matrix
             ours = _validate(po.Ridge(), "loo")
             timed = race(options, ours, "ridge", ["sklearn_ridge_cv"], **settings)
-            yield f"{name} (leave-one-out)", *timed[1:]
+            yield timed._replace(label=f"{timed.label}, leave-one-out")
 
 
 def validation(options, names):
@@ -159,14 +163,14 @@ def validation(options, names):
 
 
 def group(options, names):
-    ours = _solve(lambda task: po.GroupLasso(task.groups, [1.0] * len(task.groups)))
+    ours = solving(lambda task: po.GroupLasso(task.groups, [1.0] * len(task.groups)))
     for settings in _settings(names):
         rivals = ["celer_group", "adelie_group", "skglm_group"]
         yield race(options, ours, "group_lasso", rivals, kind="group", **settings)
 
 
 def logistic(options, names):
-    ours = _solve(lambda _: po.Lasso(), po.Logistic())
+    ours = solving(lambda _: po.Lasso(), po.Logistic())
     for settings in _settings(names, intercept=False):
         rivals = ["skglm_logistic", "adelie_logistic"]
         rivals += ["celer_logistic"] * (not settings["intercept"])  # it fits none
@@ -174,7 +178,7 @@ def logistic(options, names):
 
 
 def slope(options, names):
-    ours = _solve(lambda task: po.Slope(task.weights))
+    ours = solving(lambda task: po.Slope(task.weights))
     for settings in _settings(names):
         centrable = settings["name"] != "sparse" or not settings["intercept"]
         rivals = ["sortedl1"] + ["skglm_slope"] * centrable  # its FISTA fits no intercept

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+from accuracy import indicators
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
@@ -17,7 +18,7 @@ def _fitted(model, task, y=None):
 def _centred(task):
     if not task.intercept:
         return task.X, task.y, np.zeros(task.X.shape[1]), 0.0
-    X, means, mean = task.X, np.asarray(task.X.mean(axis=0)).ravel(), task.y.mean()
+    X, means, mean = task.X, np.asarray(task.X.mean(axis=0)).ravel(), task.y.mean(axis=0)
     if sparse.issparse(X):
         ones = aslinearoperator(np.ones((X.shape[0], 1)))
         return (
@@ -58,15 +59,19 @@ def skglm_enet(task, tol):
     return _fitted(skglm.ElasticNet(task.lam, l1_ratio=task.alpha, **options), task)
 
 
-def _adelie(task, tol, lams, family="gaussian", **options):
+def _grpnet(task, tol, lams, glm, **options):
     import adelie
 
     X = adelie.matrix.sparse(task.X) if sparse.issparse(task.X) else np.asfortranarray(task.X)
-    state = adelie.grpnet(
-        X, getattr(adelie.glm, family)(task.y), lmda_path=np.array(lams), intercept=task.intercept,
-        tol=tol, irls_tol=tol, newton_tol=min(max(tol, 1e-15), 1e-12), max_iters=MANY * 100,
-        early_exit=False, progress_bar=False, **options,
+    return adelie.grpnet(
+        X, glm(adelie.glm), lmda_path=np.array(lams), tol=tol, irls_tol=tol,
+        newton_tol=min(max(tol, 1e-15), 1e-12), max_iters=MANY * 100, early_exit=False,
+        progress_bar=False, **{"intercept": task.intercept} | options,
     )  # fmt: skip
+
+
+def _adelie(task, tol, lams, family="gaussian", **options):
+    state = _grpnet(task, tol, lams, lambda glm: getattr(glm, family)(task.y), **options)
     coef, intercept = np.zeros((len(lams), task.X.shape[1])), np.zeros(len(lams))
     if solved := min(state.betas.shape[0], len(lams)):  # it returns fewer when it gives up
         coef[:solved], intercept[:solved] = (
@@ -213,3 +218,83 @@ def skglm_slope(task, tol):
     penalty = penalties.SLOPE(task.lam * task.weights)
     coef = GeneralizedLinearEstimator(datafits.Quadratic(), penalty, solver).fit(X, y).coef_
     return coef, mean - means @ coef
+
+
+def _matrix(model, task):
+    model.fit(task.X, task.y)
+    return model.coef_.T, model.intercept_
+
+
+def sklearn_multitask(task, tol):
+    from sklearn.linear_model import MultiTaskLasso
+
+    return _matrix(MultiTaskLasso(task.lam, tol=tol, max_iter=MANY), task)
+
+
+def skglm_multitask(task, tol):
+    import skglm
+
+    return _matrix(skglm.MultiTaskLasso(task.lam, tol=tol, max_iter=1000), task)
+
+
+def celer_multitask(task, tol):
+    """celer's own MultiTaskLasso does not fit under scikit-learn 1.9, so its path is called."""
+    from celer.homotopy import mtl_path
+
+    X, y, means, mean = _centred(task)
+    options = {"alphas": [task.lam], "tol": tol, "max_iter": 1000, "prune": True}
+    coef = mtl_path(np.asfortranarray(X), np.asfortranarray(y), **options)[1][..., 0].T
+    return coef, mean - means @ coef
+
+
+def _adelie_matrix(task, tol, family, y):
+    """adelie averages its loss over the responses, where penopt sums it."""
+    p, count = task.X.shape[1], y.shape[1]
+    state = _grpnet(
+        task, tol, [task.lam / count], lambda glm: getattr(glm, family)(y), penalty=np.ones(p)
+    )
+    if not state.betas.shape[0]:  # it gave up
+        return np.zeros((p, count)), np.zeros(count)
+    return state.betas[-1].toarray().reshape(p, count), state.intercepts[-1]
+
+
+def adelie_multitask(task, tol):
+    return _adelie_matrix(task, tol, "multigaussian", task.y)
+
+
+def adelie_multinomial(task, tol):
+    return _adelie_matrix(task, tol, "multinomial", indicators(task.y))
+
+
+def sklearn_multinomial(task, tol):
+    from sklearn.linear_model import LogisticRegression
+
+    options = {"l1_ratio": 1, "solver": "saga", "tol": tol, "max_iter": MANY, "random_state": 0}
+    return _matrix(LogisticRegression(C=1 / (len(task.y) * task.lam), **options), task)
+
+
+def sklearn_responses(task, tol, gram=False):
+    from sklearn.linear_model import Lasso
+
+    return _matrix(Lasso(task.lam, tol=tol, max_iter=MANY, precompute=gram), task)
+
+
+def sklearn_responses_gram(task, tol):
+    return sklearn_responses(task, tol, gram=True)
+
+
+def skglm_cox(task, tol):
+    """With no ties Breslow's likelihood is Efron's, and quicker."""
+    from skglm import datafits, penalties, solvers
+
+    solver = solvers.ProxNewton(max_iter=1000, tol=tol, fit_intercept=False)
+    parts = datafits.Cox(use_efron=False), penalties.L1(task.lam)
+    return solver.solve(task.X, np.asfortranarray(task.y), *parts)[0], 0.0
+
+
+def adelie_cox(task, tol):
+    def family(glm):
+        return glm.cox(np.zeros(len(task.y)), *task.y.T.copy(), tie_method="breslow")
+
+    betas = _grpnet(task, tol, [task.lam], family, intercept=False).betas
+    return betas[-1].toarray()[0] if betas.shape[0] else np.zeros(task.X.shape[1]), 0.0

@@ -5,12 +5,12 @@ import importlib.metadata
 import logging
 import os
 import platform
-import statistics
 import warnings
 
 import conic_jobs
 import native_jobs
 import problems
+import report
 
 # Each job's title, its rows, and the ratios aimed at: geometric mean and worst row.
 JOBS = {
@@ -30,29 +30,6 @@ JOBS = {
 PACKAGES = ("numpy", "scipy", "cvxpy", "scs", "scikit-learn", "celer", "skglm", "spgl1", "sortedl1")
 
 
-def run_job(options, title, rows):
-    """Print a job's rows, and return the ratios of the fastest peer's time to ours."""
-
-    def names(defaults):
-        return [n for n in defaults if problems.available(n) and n in (options.data or defaults)]
-
-    print(f"\n### {title}\n\n| Row | penopt, ms | Fastest peer | Its ms | Ratio | Missed the gap |")
-    print("|---|---|---|---|---|---|")
-    ratios = []
-    for row, own, times in rows(options, names):
-        # With no peer at the gap, the quickest to stall or be stopped bounds the ratio from below.
-        finished = {name: seconds for name, (seconds, reached) in times.items() if reached}
-        counted = finished or {name: seconds for name, (seconds, _) in times.items()}
-        missed = ", ".join(name for name, (_, reached) in times.items() if reached is False)
-        cells = " | | "
-        if counted:
-            fastest, sign = min(counted, key=counted.get), "" if finished else "≥ "
-            ratios.append(counted[fastest] / own)
-            cells = f"{fastest} | {sign}{1e3 * counted[fastest]:.5g} | {sign}{ratios[-1]:.2f}"
-        print(f"| {row} | {1e3 * own:.4g} | {cells} | {missed} |", flush=True)
-    return ratios
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}; default all")
@@ -66,13 +43,15 @@ def main():
     logging.disable()
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
     print(f"Python {platform.python_version()}, {versions}; {os.cpu_count()} cores")
-    summary = ["\n| Job | Geometric mean | Target | Worst row | Target |\n|---|---|---|---|---|"]
+
+    def names(defaults):
+        return [n for n in defaults if problems.available(n) and n in (options.data or defaults)]
+
+    found = {}
     for job in options.jobs or JOBS:
         title, rows, mean, worst = JOBS[job]
-        if ratios := run_job(options, title, rows):
-            found = statistics.geometric_mean(ratios)
-            summary.append(f"| {title} | {found:.1f}× | {mean}× | {min(ratios):.2f}× | {worst}× |")
-    print("\n".join(summary))
+        found[f"{title} (aim {mean}×, worst {worst}×)"] = report.table(title, rows(options, names))
+    report.summarize(found)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,13 @@ from accuracy import GAP
 
 EXACT = (None,)  # the tolerances of a solver that has none
 TOLERANCES = tuple(10.0**-k for k in range(3, 27))
+NEAR_GAP = 1e-6  # a peer that stalls within this counts with the time that it took
+STALLED = "stalled"
+
+
+def allowance(cap):
+    """Return penopt's seconds for one call: over a peer's, so that a miss has a ratio below 1."""
+    return max(10.0, 2 * cap)
 
 
 def best_time(call, first):
@@ -24,11 +31,17 @@ def best_time(call, first):
     return min(times)
 
 
+def timed(call):
+    began = time.perf_counter()
+    call()
+    return best_time(call, time.perf_counter() - began)
+
+
 def time_to_gap(solve, gap, tolerances, patience):
     """Time solve(tol) at the loosest tolerance that reaches the gap, and say whether one did.
 
-    If none does, the time is that of the quickest call about as accurate as the best one. A call
-    that outlasts ``patience`` seconds ends the process.
+    If none does, the time is that of the quickest call about as accurate as the best one, and the
+    word is STALLED within NEAR_GAP. A call that outlasts ``patience`` seconds ends the process.
     """
     warnings.simplefilter("ignore")
     tried, place = {}, min(4, len(tolerances) - 1)
@@ -39,6 +52,7 @@ def time_to_gap(solve, gap, tolerances, patience):
         spent = time.perf_counter() - began
         signal.setitimer(signal.ITIMER_REAL, 0)
         reached = gap(*answer)
+        reached = math.inf if math.isnan(reached) else reached
         tried[place] = reached, spent
         if reached <= GAP:
             place -= 1
@@ -51,7 +65,8 @@ def time_to_gap(solve, gap, tolerances, patience):
     place = min(
         k for k, (reached, _) in tried.items() if reached <= (GAP if best <= GAP else 2 * best)
     )
-    return best_time(lambda: solve(tolerances[place]), tried[place][1]), bool(best <= GAP)
+    verdict = STALLED if GAP < best <= NEAR_GAP else bool(best <= GAP)
+    return best_time(lambda: solve(tolerances[place]), tried[place][1]), verdict
 
 
 def in_child(measure, patience):
