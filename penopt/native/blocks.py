@@ -55,7 +55,7 @@ def curvature_rows(block: Block, jacobian: Jacobian, function: Any) -> list[tupl
     return parts + [(jacobian.axes.T @ block.matrix, lift)] if len(lift) else parts
 
 
-def snap(coef: Array, matrix: Matrix | None, nearest: Array, face: Any) -> None:
+def snap(coef: Array, matrix: Matrix | None, nearest: Array, face: Any, ties: bool) -> None:
     """Give coefficients the exact zeros, bounds and ties of a term's face, in place."""
     pinned = np.isinf(face.curvature)
     if matrix is None:
@@ -71,7 +71,7 @@ def snap(coef: Array, matrix: Matrix | None, nearest: Array, face: Any) -> None:
     fixed, levels = rows.indices[single], values[counts == 1] / rows.data[single]
     pairs = first[(counts == 2) & (values == 0)]
     pairs = pairs[rows.data[pairs] == -rows.data[pairs + 1]]
-    if pairs.size:
+    if ties and pairs.size:
         edges = (np.ones(len(pairs)), (rows.indices[pairs], rows.indices[pairs + 1]))
         _, runs = connected_components(sparse.coo_array(edges, shape=(len(coef),) * 2), False)
         order = np.lexsort((np.abs(coef), runs))  # the least magnitude, so a zero spreads

@@ -18,7 +18,8 @@ from penopt.model.records import Form
 from penopt.native.term_rows import TermRows
 
 _CHECKS = (1e-7, 1e-10, 1e-13)  # relative gaps at which an iterate is offered
-_DAMPING = 1e-8  # of each step, on both sides; a wide system is unstable without it
+# Of each step; a wide system is unstable without it. For the multipliers it falls with the gap.
+_LEAST_DAMPING, _MOST_DAMPING, _DAMPING_PER_GAP = 1e-14, 1e-8, 1e-4
 _TO_BOUNDARY, _STEP_LIMIT = 0.99, 70
 _LARGEST_RISE = 10.0  # of λ in one step
 
@@ -83,7 +84,7 @@ class PrimalDual:
                 yield self._x, self._rows.by_block(self._strengths * self._u), self._lam
                 if stalls > 1 or not (checks := [check for check in checks if check < gap]):
                     return
-            self._factor()
+            self._factor(min(max(_DAMPING_PER_GAP * gap, _LEAST_DAMPING), _MOST_DAMPING))
             guess = self._direction(0.0, None)
             step = self._direction(max((1 - guess.length) ** 3, 1e-4) * self._mu, guess)
             if step.length < 0.2:  # the second-order term misleads far from the path
@@ -134,10 +135,10 @@ class PrimalDual:
             abs(self._excess) + np.abs(strengths * self._values).sum(), 1e-6 * self._scale
         )
 
-    def _factor(self) -> None:
+    def _factor(self, damping: float) -> None:
         """Θ·du = (what is left of z) + A·dx, where Θ is diagonal plus one axis for each group."""
         rows, labels, u = self._rows, self._rows.labels, self._u[self._cones]
-        theta = _DAMPING * self._strengths * rows.steps
+        theta = damping * self._strengths * rows.steps
         theta[self._boxes] += rows.box.compliance + self._by_row(self._jumps / self._rooms)
         self._axes, self._lifts = u, self._heads
         if self._heads.size:
@@ -156,7 +157,9 @@ class PrimalDual:
         parts = rows.curvature(
             self._strengths * self._inverse, self._axes, self._strengths[self._firsts] * self._lifts
         )
-        self._solve = normal_solver(_DAMPING * self._metric, self._loss.curvature(self._x) + parts)
+        self._solve = normal_solver(
+            _MOST_DAMPING * self._metric, self._loss.curvature(self._x) + parts
+        )
         if self._limit is not None:
             velocity = -self._solve(rows.transposed_times(self._u * rows.penalized))
             self._velocity = velocity, self._divided(rows.times(velocity))

@@ -30,6 +30,7 @@ from penopt.native.term_rows import NoRows, TermRows
 
 _NEWTON_LIMIT = 40
 _GOOD_ENOUGH = 1e-12  # at the end of a central path, where no finish gains the last digits
+_NEAR_THE_END = 1e-8
 _LARGEST_DENSE_SYSTEM = 600
 _STEADINESS = 1e-13  # the least ratio of a proximal term to the stiffest curvature
 _LONGEST_STRIDE, _SHORT_STRIDE = 1.6, 0.05  # in log λ
@@ -42,9 +43,10 @@ class _Patience(NamedTuple):
     level: float
     gain: float
     stalls: int
+    recovery: float = 0.0  # a round that shrinks the last round's error by this is no stall
 
 
-_PATIENCE, _SHORT_PATIENCE = _Patience(1e-11, 0.7, 5), _Patience(1e-9, 0.1, 0)
+_PATIENCE, _SHORT_PATIENCE = _Patience(1e-11, 0.7, 5), _Patience(1e-9, 0.1, 0, 0.3)
 
 
 class _State(NamedTuple):
@@ -79,6 +81,7 @@ class Splitting:
             self.blocks.append(Block(atom, atom.prox, 1.0, rows, 1 / model.scales.stiffness))
         # A sparse factor that dense rows correct loses all its digits where it is nearly singular.
         self._steadiness = _STEADINESS * (p > _LARGEST_DENSE_SYSTEM and not self._loss.has_gram)
+        self._central: _State | None = None
         self._stride, self._turn = _LONGEST_STRIDE, 0.0
         self._exact = all(block.atom.built_in for block in self.blocks)
 
@@ -108,10 +111,9 @@ class Splitting:
                 break
             tolerance = max(0.03 * min(error, apart, 1e-2), 4 * EPS)
             x, u, steps = self._minimize(x, u, sigma, tolerance)
-            before, (apart, error) = apart, self._errors(x, u)
-            stalls = (
-                0 if error < patience.gain * best[0] or best[0] > patience.level else stalls + 1
-            )
+            before, last, (apart, error) = apart, error if count else np.inf, self._errors(x, u)
+            gains = error < patience.gain * best[0] or error < patience.recovery * last
+            stalls = 0 if gains or best[0] > patience.level else stalls + 1
             best = min(best, _State(error, x, u, self.lam), key=lambda state: state[0])
             if stalls > patience.stalls:
                 break
@@ -131,8 +133,12 @@ class Splitting:
                 self._use(lam)
             elif steps < 25 and (apart > 0.02 * before or count == 0):
                 sigma = min(sigma * (10 if steps < 6 or (steps < 15 and failures > 2) else 3), top)
+        # Where no face was found, the central path's end is stationary to rounding. Tying its
+        # entries would spoil that.
+        central = self._central if goal < best.error else None
+        best = central if central and central.error < _NEAR_THE_END else best
         self._use(best.lam)
-        solution = self._pack(best.x, best.u)
+        solution = self._pack(best.x, best.u, ties=best is not central)
         solution.converged = best[0] <= max(accuracy, patience.level)
         return solution
 
@@ -142,11 +148,12 @@ class Splitting:
         if limit is not None and not self._is_budget:
             limit = Form("delta", limit.value - model.least_loss)
         with contextlib.suppress(np.linalg.LinAlgError, NoRows):
-            method = PrimalDual(
-                TermRows(self.blocks), self._loss, self.metric, model.scales.loss, limit
-            )
+            rows = TermRows(self.blocks)
+            method = PrimalDual(rows, self._loss, self.metric, model.scales.loss, limit)
             for point, u, lam in method.follow(x, self.lam, self.run):
                 self._use(lam)
+                if rows.weights.size:  # cones, which often lack strict complementarity
+                    self._central = _State(self._error(point, u), point, u, lam)
                 state = self._finish(point, u, 100.0)
                 # The error is relative to x, which an unstable step may have blown up.
                 if state.error * (self._sizes_at(state.x)[0] / self.sizes[0]) < 1e-4:
@@ -216,6 +223,7 @@ class Splitting:
         wanted = miss / (min(slope, -TINY) if self._is_budget else max(slope, TINY))
         # Where λ has turned back, its steps shorten, as in a bisection.
         self._stride *= 0.5 if wanted * self._turn < 0 else 1.2
+        self._central: _State | None = None
         self._stride, self._turn = min(self._stride, _LONGEST_STRIDE), wanted
         ratio = np.clip(1 + wanted / self.lam, np.exp(-self._stride), np.exp(self._stride))
         self._use(ratio * self.lam)
@@ -356,12 +364,12 @@ class Splitting:
             u[-1] = start.theta / self._root
         return x, u
 
-    def _pack(self, x: Array, u: list[Array]) -> Solution:
+    def _pack(self, x: Array, u: list[Array], ties: bool) -> Solution:
         model, coef = self.model, x[: self.model.p].copy()
         for piece, block, own in zip(self._pieces, self.blocks, u, strict=False):
             if block.has_face:
                 nearest = block.nearest(block.matrix @ x, own, 1.0)
-                snap(coef, piece.matrix, nearest, block.atom.face(nearest))
+                snap(coef, piece.matrix, nearest, block.atom.face(nearest), ties)
         idle = [0 * piece.image(coef) for piece in model.pieces[: -len(self._pieces) or None]]
         multipliers = idle + u[: len(self._pieces)]
         intercept = self._loss.level(np.append(coef, x[model.p :])) if model.free_intercept else 0.0

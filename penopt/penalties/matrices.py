@@ -179,6 +179,26 @@ def check_shape(penalty: Penalty, p: int, responses: int) -> None:
         flattened(penalty, p, responses).check_size(p * responses)
 
 
+class _EachResponse(Composed):
+    """One composed penalty, summed over the responses."""
+
+    def __init__(self, own: Composed, p: int, responses: int) -> None:
+        from scipy import sparse
+
+        D = sparse.kron(sparse.eye_array(responses), own.operator(p), format="csr")
+        super().__init__(flattened(own.outer, D.shape[0] // responses, responses), D)
+        self._own, self._responses = own, responses
+
+    def null_space(self, p: int) -> Array:
+        return np.kron(np.eye(self._responses), self._own.null_space(p // self._responses))
+
+    def onto_null_space(self, beta: Array) -> Array:
+        return np.concatenate([*map(self._own.onto_null_space, beta.reshape(self._responses, -1))])
+
+    def __repr__(self) -> str:
+        return repr(self._own)
+
+
 def flattened(penalty: Penalty, p: int, responses: int) -> Penalty:
     """Return the penalty as a function of one vector.
 
@@ -207,17 +227,15 @@ def flattened(penalty: Penalty, p: int, responses: int) -> Penalty:
             members = (members + p * np.arange(responses)[:, None]).ravel()
             labels, l1 = _tiled(labels, responses), _tiled(l1, responses)
             return penalty._replace(members=members, labels=labels, l1=l1, _depth=0)
-        case Composed(outer=outer) as composed:
-            from scipy import sparse
-
-            D = sparse.kron(sparse.eye_array(responses), composed.operator(p), format="csr")
-            return Composed(flattened(outer, D.shape[0] // responses, responses), D)
+        case Composed() as composed:
+            return _EachResponse(composed, p, responses)
         case Lq(convex=True) | LInf():
             return penalty
     if penalty.built_in or not penalty.convex:
         raise InputError(
             f"{penalty!r} takes one response. For several, use Lasso, ElasticNet, Ridge, L21, "
-            "NuclearNorm, a group or generalized penalty, or Custom on the matrix."
+            "NuclearNorm, a group or generalized penalty, or Custom on the matrix. A classifier "
+            "also takes multi_class='ovr'."
         )
     prox = partial(_matrix_prox, penalty, p) if penalty.provides("prox") else None
     return Custom(partial(on_matrix, penalty.expr, p), prox)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from penopt.base.arrays import EPS, TINY, Array, dense, largest, side_by_side, times
-from penopt.base.errors import InfeasibleError, UnboundedError
+from penopt.base.errors import InfeasibleError, InputError, UnboundedError
 from penopt.base.run import Run
+from penopt.base.tolerances import TIE
 from penopt.conic import scaled
 from penopt.constraints import Bounds
 from penopt.model.model import Model, once_per_model
@@ -52,6 +53,30 @@ def _is_plainly_feasible(model: Model) -> bool:
             return True
         x[free] += np.linalg.lstsq(A[:, free], misses)[0]
     return False
+
+
+@once_per_model
+def admits_null_space(model: Model) -> bool:
+    """Tell whether linear constraints allow some point that a plain penalty ignores."""
+    from scipy.optimize import LinearConstraint, milp
+
+    if not (model.penalty.plain and all(piece.atom.built_in for piece in model.pieces)):
+        return False
+    try:
+        basis = model.null_space
+    except InputError:  # too large to find
+        return False
+    if not 0 < basis.shape[1] <= _FEW_ROWS:
+        return False
+    rules = [
+        LinearConstraint(basis if A is None else A @ basis, atom.lower, atom.upper)
+        for atom, A in model.constraints
+    ]
+    x = milp(np.zeros(basis.shape[1]), constraints=rules, bounds=(-np.inf, np.inf)).x
+    return x is not None and all(
+        np.all(np.maximum(*(-own for own in rule.residual(x))) <= TIE * np.abs(rule.A) @ np.abs(x))
+        for rule in rules
+    )
 
 
 def feasible_support(model: Model, run: Run) -> Array:

@@ -30,6 +30,7 @@ _WELL_POSED = 1e3  # the factor within which λ₀ must have guessed the end
 _SLOPE_ERRORS = (TIE / 10, 1e-10, 1e-8)  # relative; each is tried if no λ is valid within the last
 _MOST_RANKED = 600  # variables
 _LARGEST_BLURRED = 3e5  # entries of X up to which each row's own rounding is modelled
+_UNFELT = 1e-11  # of the penalty's slopes: rounding below it may be summed by columns
 
 
 class Multipliers:
@@ -170,11 +171,13 @@ class Multipliers:
 
         # Both slopes are uncertain, and a direction pays for what it could gain from that.
         errors = guess * relative * self._penalty_sizes + 16 * EPS * np.abs(self._loss.slope)
-        if self._data.matrix.size <= _LARGEST_BLURRED:
+        by_column, p = blur @ abs(self._data.matrix), self._model.p
+        felt = np.any(by_column[:p] > _UNFELT * guess * self._penalty_sizes[:p])
+        if felt and self._data.matrix.size <= _LARGEST_BLURRED:
             box = Box(-blur - TINY, blur + TINY).spread(len(blur))
             blocks.append(Block(self._data, Twofold(0 * blur), box, is_data=True))
         else:
-            errors[: self._outer] += blur @ abs(self._data.matrix)
+            errors[: self._outer] += by_column
         unsure = errors > 0
         identity = sparse.eye_array(size, format="csr")[unsure]
         blocks.append(block_of(identity, Box(-errors[unsure], errors[unsure])))

@@ -49,7 +49,8 @@ class Least(NamedTuple):
 
 def least_penalty(solver: "Solver") -> Least:
     model = solver.model
-    if model.penalty.vanishes_at_zero and existence.admits_zero(model):
+    at_zero = model.penalty.vanishes_at_zero and existence.admits_zero(model)
+    if at_zero or existence.admits_null_space(model):
         # Dβ itself rounds, and the square of a rounded coefficient is the least that a float holds.
         blur = 4 * penalty_rounding(model, typical_coef(model)) if model.mapped else 0.0
         return Least(0.0, blur)
@@ -302,12 +303,16 @@ def _settle(solver: "Solver", point: Array) -> Array:
         near = Model(design, point, Squared(), model.penalty, model.constraints, False)
         near.scales = near.scales._replace(loss=size**2 / 2, gradient=size, response=size)
         solver.run.distrusts_prox = True
-        form = Form("lam", lam * 10.0 ** min(count, 3))
+        form = Form("lam", lam * 10.0 ** min(count, 7 if model.penalty.built_in else 3))
         moved = routes.finish(near, form, Solution(point), solver.run).coef
         before, change = change, np.abs(moved - point).max() / (size + np.abs(point).max())
         if count and (change <= 1e-13 or before <= 2 * change <= 1e-9):  # rounding has taken over
             return moved
         point = moved
+    if model.penalty.plain:
+        raise NotConvergedError(
+            "The least penalty that the constraints allow was not found. Give lam or r explicitly."
+        )
     raise UnboundedError(
         "The penalty attains no least value, so lam_max does not exist. Give lam or r explicitly."
     )
