@@ -10,6 +10,7 @@ from penopt.linalg.operators import spectral_bound
 
 _PROBES = 4
 _FLOOR = 1e-3  # of the largest entry of a spectrum: room for what the boundary adds
+_LEVEL_ROOM = 10.0  # so that the constant image raises the rest of a spectrum by a tenth at most
 
 
 class Cosines:
@@ -38,6 +39,9 @@ class Cosines:
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, size))
         diagonal = np.abs(sum(signs * own(signs) for signs in probes)).reshape(self._shape)
         root = np.sqrt(maximum_filter(diagonal, 3).ravel() + (_FLOOR * diagonal.max() or 1.0))
+        # An intercept leaves little curvature to the constant image, and DᵀD adds none.
+        level = own(np.eye(1, size)[0])[0]
+        root[0] *= np.sqrt(np.clip(_LEVEL_ROOM * level / root[0] ** 2, _FLOOR, 1.0))
         shaped = root**2 * spectral_bound(lambda x: own(x / root) / root, size)
         flat = spectral_bound(product, size)
         return shaped if np.median(shaped) < flat else flat

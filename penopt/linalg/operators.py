@@ -1,6 +1,7 @@
 """Matrices that are known only by their products, such as SciPy's and PyLops' linear operators."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Operator:
                 return self._forward(right)
             return np.array([self._forward(own) for own in right.T]).reshape(-1, self.shape[0]).T
         shape = self.shape[0], right.shape[1]
-        return Operator(shape, lambda x: self @ (right @ x), lambda y: right.T @ self._adjoint(y))
+        return Operator(shape, partial(_chain, self, right), partial(_chain, right.T, self.T))
 
     def __rmatmul__(self, left: Any) -> Any:
         return (self.T @ left.T).T
@@ -57,11 +58,7 @@ class Operator:
     def __abs__(self) -> "Operator":
         """Stand in for the sizes of a product's terms, which set its rounding."""
         (rows, columns), norm = self.shape, self.norm
-
-        def spread(size: int) -> Callable[[Array], Array]:
-            return lambda v: np.full(size, norm * np.linalg.norm(v) / size**0.5)
-
-        return Operator(self.shape, spread(rows), spread(columns))
+        return Operator(self.shape, partial(_spread, norm, rows), partial(_spread, norm, columns))
 
     @cached
     def norm(self) -> float:
@@ -79,6 +76,14 @@ class Operator:
         if high <= _ALIKE * low:
             return np.maximum(np.full(len(total), total.mean()), total * (total > _ALIKE * high))
         return np.maximum(total, low)
+
+
+def _chain(outer: Any, inner: Any, vector: Array) -> Array:
+    return outer @ (inner @ vector)
+
+
+def _spread(norm: float, size: int, vector: Array) -> Array:
+    return np.full(size, norm * np.linalg.norm(vector) / size**0.5)
 
 
 def spectral_bound(product: Callable[[Array], Array], size: int) -> float:
@@ -111,18 +116,11 @@ def is_foreign_operator(values: Any) -> bool:
 def read_operator(given: Any, name: str) -> Matrix:
     """Test the adjoint of a user's operator. Return an `Operator`, or a matrix if it is small."""
     rows, columns = map(int, given.shape)
-
-    def product(method: Callable[[Array], Any], size: int) -> Callable[[Array], Array]:
-        def call(vector: Array) -> Array:
-            # Copies, since an operator may work in place or hand back its own buffer.
-            result = np.asarray(method(np.array(vector, dtype=float)))
-            if result.dtype.kind == "c":
-                raise complex_data(name)
-            return np.array(result, dtype=float).reshape(size)
-
-        return call
-
-    own = Operator((rows, columns), product(given.matvec, rows), product(given.rmatvec, columns))
+    own = Operator(
+        (rows, columns),
+        partial(_foreign_product, given.matvec, rows, name),
+        partial(_foreign_product, given.rmatvec, columns, name),
+    )
     _require_adjoint(own, name)
     if rows * columns > LARGEST_BUILT:
         return own
@@ -136,6 +134,14 @@ def read_operator(given: Any, name: str) -> Matrix:
         if np.count_nonzero(matrix) < _SPARSE_SHARE * matrix.size
         else matrix
     )
+
+
+def _foreign_product(method: Callable[[Array], Any], size: int, name: str, vector: Array) -> Array:
+    # Copies, since an operator may work in place or hand back its own buffer.
+    result = np.asarray(method(np.array(vector, dtype=float)))
+    if result.dtype.kind == "c":
+        raise complex_data(name)
+    return np.array(result, dtype=float).reshape(size)
 
 
 def _require_adjoint(own: Operator, name: str) -> None:

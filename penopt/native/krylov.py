@@ -53,6 +53,8 @@ def _lam_for(model: Model, form: Form, run: Run) -> float:
     """With K = AAᵀ, the residuals are λ(K + λ)⁻¹y. Lanczos' matrix gives their size."""
     design, root, steps = model.design, np.sqrt(model.weights), []
     response, lam, look = root * model.y, typical_lam(model), float(_FIRST_LOOK)
+    if not response.any():  # every λ gives the same fit, and Lanczos has no start
+        return 0.0
 
     def kernel(v: Array) -> Array:
         run.check_time()
