@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from penopt.analysis.uniqueness import is_plainly_unique
 from penopt.base.errors import NotConvergedError, UnboundedError
 from penopt.base.tolerances import TIE
@@ -12,6 +14,7 @@ from penopt.model.records import Form, Solution
 from penopt.model.rounding import penalty_rounding
 from penopt.model.tangent import optimal_face, subgradient
 from penopt.model.typical import kink_size, typical_lam
+from penopt.penalties.total_variation import grid_of
 from penopt.results.interval import Interval
 from penopt.solving import Solver, ends, programs
 from penopt.solving.multipliers import Multipliers
@@ -151,4 +154,18 @@ def _has_one_multiplier(model: Model, solution: Solution) -> bool:
     """With a gradient, and Ω smooth along rays, λ is −∇Lᵀβ over Ω's derivative along β."""
     assert solution.measured is not None
     off_the_kink = not model.loss.robust and solution.measured.excess > model.nearly_exact_loss
-    return (model.loss.smooth or off_the_kink) and model.penalty.plain and not model.constraints
+    if not ((model.loss.smooth or off_the_kink) and model.penalty.plain):
+        return False
+    return not model.constraints or model.only_bounds and _varies_within_bounds(model, solution)
+
+
+def _varies_within_bounds(model: Model, solution: Solution) -> bool:
+    """Tell whether Ω changes along a line that keeps all zeros, ties and active bounds."""
+    box, coef, penalty = model.constraints[-1].atom, solution.coef, model.penalty
+    alike = np.unique(box.lower).size == np.unique(box.upper).size == 1
+    if not (penalty.l1_l2() or (alike and model.by_products and grid_of(penalty))):
+        return False
+    rooms = np.minimum(coef - box.lower, box.upper - coef)
+    move = np.sign(coef) * np.minimum(np.abs(coef), rooms) / 2
+    change = penalty.value(coef + move) - penalty.value(coef - move)
+    return bool(abs(change) > _SHARP * solution.certificate.r)

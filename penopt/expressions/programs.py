@@ -162,9 +162,7 @@ def _solve_afresh(
     import scs
 
     plain = {"acceleration_lookback": 0, "adaptive_scale": False, "scale": 1.0}
-    for extra, unit in itertools.product(
-        ({}, plain, plain | {"scale": 100.0}, plain | {"scale": 0.01}), units
-    ):
+    for extra, unit in itertools.product(({}, plain), units):
         scaled = data | {"b": data["b"] / unit, "c": data["c"] / (unit if "P" in data else 1.0)}
         with cvx.quietly():
             solver = scs.SCS(

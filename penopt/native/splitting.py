@@ -19,6 +19,7 @@ from penopt.base.arrays import (
 )
 from penopt.base.face import Jacobian
 from penopt.base.run import Run
+from penopt.expressions.programs import InexactConicSolve
 from penopt.linalg.systems import normal_solver
 from penopt.model.model import Model
 from penopt.model.proximal import prox_of
@@ -193,7 +194,13 @@ class Splitting:
             # The slope along the step is monotone, so its root needs no function values.
             low, high, low_slope, high_slope, length = 0.0, 1.0, descent, 0.0, 1.0
             for trial in range(40):
-                gradient, images, nearest, updated = state(x + length * move)
+                try:
+                    gradient, images, nearest, updated = state(x + length * move)
+                except InexactConicSolve:  # the search closes in on kinks, where SCS is slowest
+                    if trial == 39:
+                        raise
+                    length = (low + length) / 2
+                    continue
                 slope = float(gradient @ move)
                 if abs(slope) <= -0.1 * descent or (slope < 0 and trial == 0):
                     break

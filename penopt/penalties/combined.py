@@ -8,6 +8,7 @@ from penopt.base.face import Face
 from penopt.base.immutable import cached
 from penopt.base.labels import Labels, Named, by_column
 from penopt.expressions.programs import combined_models
+from penopt.linalg.operators import Operator
 from penopt.linalg.rank import null_basis
 from penopt.penalties.base import Penalty, Term, placed, show
 
@@ -185,13 +186,13 @@ class Composed(Penalty):
         return self.outer.value(self.operator(len(beta)) @ beta)
 
     def null_space(self, p: int) -> Array:
-        if p * max(self.operator(p).shape) > _LARGEST_DECOMPOSED:
+        if isinstance(D := self.operator(p), Operator) or p * max(D.shape) > _LARGEST_DECOMPOSED:
             raise InputError(
-                f"lam_max and r = 0 need the null space of D, which is found only for a D of at "
-                f"most {_LARGEST_DECOMPOSED:,} entries, zeros included. Give lam or a positive r; "
-                "for differences use TrendFilter, which has no such limit."
+                f"lam_max and r = 0 need the null space of D, which is found only for a matrix of "
+                f"at most {_LARGEST_DECOMPOSED:,} entries, zeros included. Give lam or a positive "
+                "r; for differences use TrendFilter, which has no such limit."
             )
-        D = dense(self.operator(p))
+        D = dense(D)
         ignored = self.outer.null_space(len(D))
         return null_basis(D - ignored @ (ignored.T @ D))
 

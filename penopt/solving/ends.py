@@ -20,6 +20,7 @@ from penopt.certify.judge import against, measure
 from penopt.model.model import Model
 from penopt.model.records import Bound, Form, Measured, Solution
 from penopt.model.typical import kink_size, typical_lam, typical_penalty
+from penopt.penalties.total_variation import grid_of
 from penopt.solving import existence, null_fit, unpenalized
 
 if TYPE_CHECKING:
@@ -94,7 +95,8 @@ def answer(solver: "Solver", form: Form) -> Solution | None:
         if form.value == model.least_loss and model.loss.escape_directions(model.y) is None:
             raise solver.failure(form, least_loss_fit(solver).solution)
         _unreachable(form, model.least_loss)
-    cheap = plain and not model.constraints and (model.p <= 1000 or not model.mapped)
+    known = model.p <= 1000 or not model.mapped or grid_of(model.penalty)  # the null space
+    cheap = plain and not model.constraints and known
     return tight_solution(solver, form) if cheap or form.value == math.inf else None
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 
 from penopt.base.progress import with_progress
-from penopt.base.run import Run
+from penopt.base.run import OutOfTime, Run
 from penopt.certify.judge import certify
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
@@ -32,11 +32,13 @@ def solve(model: Model, form: Form, start: Solution, run: Run) -> Solution:
     lam = form.value if form.kind == "lam" else start.lam
     lam = lam if 0 < lam < math.inf else first_lam(model, form)
     iterates, due = HybridGradient(model, form, lam, run).solutions(start), 0
-    for count, solution in enumerate(
-        with_progress(itertools.islice(iterates, _MOST_LOOKS), None, "solve")
-    ):
-        if count >= due:
-            if proof := certify(model, form, solution, run, rough=True):
-                break
-            due = count + 1 + (count // 10 if proof.gap < 5 * run.tol else count // 4)
+    solution, looks = start, itertools.islice(iterates, _MOST_LOOKS)
+    try:
+        for count, solution in enumerate(with_progress(looks, None, "solve")):
+            if count >= due:
+                if proof := certify(model, form, solution, run, rough=True):
+                    break
+                due = count + 1 + (count // 10 if proof.gap < 5 * run.tol else count // 4)
+    except OutOfTime:
+        raise OutOfTime(solution) from None
     return solution

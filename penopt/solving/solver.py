@@ -67,11 +67,12 @@ class Solver:
                     return null
                 raise
             return ends.nearby_end(self, form, solution) or solution
-        except OutOfTime:
+        except OutOfTime as stop:
+            latest = stop.args[0] if stop.args else self._rounds.latest
             raise NotConvergedError(
                 f"No certified answer at {form} within time_limit = {self.run.time_limit:g} s. "
                 "Allow more time; the error's .fit is the latest iterate.",
-                self._rounds.latest or self.model.start(form.value * (form.kind == "lam")),
+                latest or self.model.start(form.value * (form.kind == "lam")),
             ) from None
 
     def plan(self, lam: float, first: Route | None = None) -> Iterator[Route]:

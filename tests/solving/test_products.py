@@ -170,3 +170,31 @@ def test_memory_is_a_fixed_number_of_vectors(name):
 
     small, large = vectors(SIDE), vectors(2 * SIDE)
     assert large < min(1.2 * small, 120)
+
+
+@pytest.mark.parametrize("name", ["ridge", "isotropic"])
+def test_lam_is_found_under_active_bounds(name):
+    limits = po.Bounds(0, 0.55)
+    problem = po.Problem(X, B, PENALTIES[name][0], intercept=False, constraints=limits)
+    fit = problem.solve(lam=LAM, tol=TOL)
+    assert fit.coef.max() == 0.55
+    assert problem.solve(r=fit.r, tol=TOL).lam == pytest.approx(LAM, rel=1e-3)
+
+
+def test_a_slack_delta_gives_the_best_flat_image():
+    fit = po.Problem(X, B, PENALTIES["isotropic"][0], intercept=False).solve(delta=1, tol=TOL)
+    flat = A @ np.ones(N)
+    assert fit.coef == pytest.approx(np.full(N, flat @ B / (flat @ flat)), rel=1e-12)
+
+
+def test_lam_max_says_that_it_needs_the_entries_of_d():
+    problem = po.Problem(X, B, po.GeneralizedRidge(aslinearoperator(D)), intercept=False)
+    with pytest.raises(po.InputError, match="null space of D"):
+        problem.path()
+
+
+def test_the_latest_image_survives_a_time_limit():
+    problem = po.Problem(X, B, PENALTIES["isotropic"][0], intercept=False)
+    with pytest.raises(po.NotConvergedError, match="time_limit") as caught:
+        problem.solve(lam=LAM, tol=1e-13, time_limit=1)
+    assert np.linalg.norm(A @ caught.value.fit.coef - B) < np.linalg.norm(B) / 5
