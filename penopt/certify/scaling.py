@@ -198,11 +198,14 @@ def _move_off_free_directions(
         least = np.linalg.eigvalsh(images @ basis).min(initial=steepest)
     else:  # the basis is each response's indicator, times √K
         largest_row, slopes = design.responses**0.5, np.atleast_1d(design.totals(theta))
-        along = largest_row * (math.sqrt(slopes @ slopes) + error)
         least = design.responses * np.min(design.totals(curvature))
-        if model.loss.coupled:
+        if model.loss.coupled:  # a rare class magnifies the error of the sums, so they are exact
+            rows = theta.reshape(design.responses, -1)[: len(slopes)].tolist()
+            slopes = np.array([*map(math.fsum, rows)])
+            error = error * sum_rounding(1) / sum_rounding(design.base.n)
             images = model.hessian_times(point.eta, design.indicators().T)
             least = design.responses * np.linalg.eigvalsh(design.totals(images))[0]
+        along = largest_row * (math.sqrt(slopes @ slopes) + error)
     if not least > EPS * steepest:
         return 0.0, math.inf, 1.0
     move, cost, shrink = along / least * largest_row, along**2 / least, 1.0

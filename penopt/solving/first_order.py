@@ -22,9 +22,8 @@ def applies(model: Model) -> bool:
 
 
 def is_quickest(model: Model) -> bool:
-    return (
-        applies(model) and not model.direct and (model.by_products or bool(grid_of(model.penalty)))
-    )
+    suited = not model.direct and (model.by_products or grid_of(model.penalty) is not None)
+    return suited and applies(model)
 
 
 def solve(model: Model, form: Form, start: Solution, run: Run) -> Solution:
