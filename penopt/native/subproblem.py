@@ -8,6 +8,7 @@ from penopt.base.arrays import EPS, Array, Values
 from penopt.base.immutable import cached
 from penopt.base.run import Run
 from penopt.expressions import programs
+from penopt.linalg.systems import conjugate_gradients
 from penopt.model.model import Model
 from penopt.model.pieces import pooled
 from penopt.model.proximal import prox_of
@@ -20,6 +21,8 @@ ROUGH = 1e-3
 _FISTA_LIMIT = 30_000
 # Beyond this many columns a factorization costs more than the FISTA steps that spare it.
 _LARGEST_COLD_ACTIVE_SET = 170
+_LARGEST_FACTORED_RIDGE = 2000  # columns
+_GRADIENT_ROUNDS, _LEAST_REDUCTION, _ROUGH_REDUCTION = 4, 1e-5, 0.03
 
 
 class Subproblem:
@@ -36,6 +39,12 @@ class Subproblem:
         penalty, quadratic, form = self.model.penalty, self.quadratic, Form("lam", lam)
         weights = penalty.l1_l2() if lam > 0 else (0.0, 0.0)
         self.exact = not enough
+        is_ridge = weights is not None and not np.any(weights[0]) and np.all(weights[1])
+        if is_ridge and len(x) > _LARGEST_FACTORED_RIDGE and quadratic.gram is None:
+            assert weights is not None
+            x = self._by_conjugate_gradients(lam * weights[1], x, enough)
+            if enough:
+                return x
         if weights is not None and (quadratic.gram is not None or (enough >= ROUGH and lam > 0)):
             return self._by_active_set(form, x, lam, weights, enough)[0]
         if lam > 0 and not penalty.provides("face"):
@@ -92,6 +101,27 @@ class Subproblem:
         self.exact = not enough or self.model.loss.quadratic
         solver = ActiveSet(quadratic, l1, l2, self.run, radius, self._least_lam)
         return solver.minimize(x, lam, once=not self.exact)
+
+    def _by_conjugate_gradients(self, ridge: Values, x: Array, enough: float) -> Array:
+        """Solve with a ridge term alone, in rounds whose products need only a few digits."""
+        quadratic = self.quadratic
+
+        def product(v: Array) -> Array:
+            self.run.check_time()
+            return quadratic.estimate(v) + ridge * v
+
+        # Half of Jacobi's scaling: all of it would scatter the eigenvalues that the ridge gathers.
+        scaling = np.sqrt((quadratic.diagonal + ridge) * ridge)
+        for _ in range(_GRADIENT_ROUNDS):
+            residual = -quadratic.gradient(x) - ridge * x
+            allowed = quadratic.rounding(x) + (enough * quadratic.size) * quadratic.root
+            if (excess := np.max(np.abs(residual) / allowed)) <= 1 and not enough:
+                break
+            reduction = float(np.clip(0.3 / excess, _LEAST_REDUCTION, _ROUGH_REDUCTION))
+            x = x + conjugate_gradients(product, residual, lambda v: v / scaling, reduction, 2000)
+            if enough:
+                break
+        return x
 
     def _merits_warm_up(self, form: Form, x: Array, lam: float, l1: Values) -> bool:
         if len(x) <= _LARGEST_COLD_ACTIVE_SET or not (form.value > 0 and np.count_nonzero(l1)):

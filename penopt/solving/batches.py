@@ -20,6 +20,8 @@ from penopt.solving.solver import Solver
 
 _LARGEST_BATCH = 100_000  # numbers in each array of a batch, unless X itself is far larger
 _SMALLEST_SCREENED = 250
+# With this many rows for each column, a path that falls this far takes in most of the columns.
+_TALL, _FILLING = 4, 0.005
 
 
 class Batches:
@@ -67,7 +69,11 @@ class Batches:
             try:
                 if model.is_ridge:
                     return self._proved(self._ridge(lams, least))
-                if self._columns.applies and model.p > _SMALLEST_SCREENED:
+                fills = model.n > _TALL * model.p and least < _FILLING * previous.lam
+                whole = (
+                    model.p <= _SMALLEST_SCREENED or model.has_gram or fills and model.suits_gram
+                )
+                if self._columns.applies and not whole:
                     return self._screened(lams, previous)
                 stack = self._walk(model, slice(None), lams, previous)
                 return stack and self._proved(stack)
