@@ -230,7 +230,6 @@ class Splitting:
         wanted = miss / (min(slope, -TINY) if self._is_budget else max(slope, TINY))
         # Where λ has turned back, its steps shorten, as in a bisection.
         self._stride *= 0.5 if wanted * self._turn < 0 else 1.2
-        self._central: _State | None = None
         self._stride, self._turn = min(self._stride, _LONGEST_STRIDE), wanted
         ratio = np.clip(1 + wanted / self.lam, np.exp(-self._stride), np.exp(self._stride))
         self._use(ratio * self.lam)
