@@ -23,9 +23,10 @@ from penopt.penalties.total_variation import grid_of
 _LOOK = 25  # steps between two looks at the residuals
 _RELAXATION, _QUADRATIC_RELAXATION = 1.4, 1.9  # the limits are 1.5 and 2
 _FIRST_WEIGHT, _MOST_CHANGE = 0.3, 2.0
-_BALANCE = 2.0  # the dual residual that is aimed at, over the primal one
+_BALANCE = 4.0  # the dual residual that is aimed at, over the primal one
 _EPOCH = 0.15  # the looks between two restarts, as a share of those so far
-_GAIN = 0.3
+_GAIN = 0.3  # the power of the imbalance by which ρ moves
+_CALMING, _CALM_SHARE = (0.1, 0.03, 0.01), 0.05  # of ρ, each for this share of the steps so far
 
 
 @dataclass
@@ -60,23 +61,39 @@ class HybridGradient:
     def solutions(self, start: Solution) -> Iterator[Solution]:
         """Yield ever better solutions, without end."""
         state, looks = self._state(start), 0
-        is_quadratic = self._model.loss.quadratic or self._is_dual
         while True:
             total, ratios = np.zeros(self._length), []
             for _ in range(length := 1 + int(_EPOCH * looks)):
                 for _ in range(_LOOK):
-                    self._run.check_time()
-                    move = self._step(state)
-                    move -= state
-                    move *= _QUADRATIC_RELAXATION if is_quadratic else _RELAXATION
-                    state += move
-                    total += state
+                    total += self._relax(state)
                 ratios.append(self._imbalance(state, stepped := self._step(state)))
                 self._raise_stiffness(stepped)
                 yield self._solution(stepped)
             # Polyhedral terms make the iterates spiral, and then their mean is nearer the end.
             state, looks = min(state, total / (length * _LOOK), key=self._residual), looks + length
             self._rebalance(state, np.exp(np.mean(np.log(ratios))))
+
+    def witness(self, solution: Solution, looks: int) -> Solution:
+        """Return a nearby point that gives a better bound, after so many looks.
+
+        As ρ falls, the multipliers barely move but soon become stationary, at the cost of x.
+        """
+        other = HybridGradient(self._model, Form("lam", solution.lam), solution.lam, self._run)
+        other._stiffness, state = self._stiffness, other._state(solution)
+        for share in _CALMING:
+            other._weigh(share * self._rho)
+            for _ in range(int(_CALM_SHARE * _LOOK * looks)):
+                other._relax(state)
+        return other._solution(other._step(state))
+
+    def _relax(self, state: Array) -> Array:
+        """Take one step, in place."""
+        self._run.check_time()
+        is_quadratic, move = self._model.loss.quadratic or self._is_dual, self._step(state)
+        move -= state
+        move *= _QUADRATIC_RELAXATION if is_quadratic else _RELAXATION
+        state += move
+        return state
 
     def _weigh(self, rho: float) -> None:
         """Set the common ρ, and with it M."""

@@ -5,7 +5,8 @@ import math
 
 from penopt.base.progress import with_progress
 from penopt.base.run import OutOfTime, Run
-from penopt.certify.judge import certify
+from penopt.base.tolerances import KKT_FACTOR
+from penopt.certify.judge import against, certify
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
 from penopt.model.typical import first_lam
@@ -14,6 +15,7 @@ from penopt.penalties.total_variation import grid_of
 
 _LARGEST_FACTORED_IMAGE = 20_000  # pixels
 _MOST_LOOKS = 4000
+_SETTLED = 0.4  # of tol: the gain in a fifth more steps, where the error falls with their square
 
 
 def applies(model: Model) -> bool:
@@ -27,17 +29,34 @@ def is_quickest(model: Model) -> bool:
 
 
 def solve(model: Model, form: Form, start: Solution, run: Run) -> Solution:
-    """Certificates cost several steps, so they are sparse until the gap nears ``tol``."""
+    """Certificates cost several steps, so they are asked for ever less often."""
     lam = form.value if form.kind == "lam" else start.lam
     lam = lam if 0 < lam < math.inf else first_lam(model, form)
-    iterates, due = HybridGradient(model, form, lam, run).solutions(start), 0
-    solution, looks = start, itertools.islice(iterates, _MOST_LOOKS)
+    method, due, before = HybridGradient(model, form, lam, run), 0, None
+    solution, looks = start, itertools.islice(method.solutions(start), _MOST_LOOKS)
     try:
         for count, solution in enumerate(with_progress(looks, None, "solve")):
-            if count >= due:
-                if proof := certify(model, form, solution, run, rough=True):
-                    break
-                due = count + 1 + (count // 10 if proof.gap < 5 * run.tol else count // 4)
+            if count < due:
+                continue
+            proof = certify(model, form, solution, run, rough=True)
+            if not proof and before is not None and _has_settled(form, before, solution, run.tol):
+                certify(model, form, witness := method.witness(solution, count), run, rough=True)
+                assert witness.bound is not None and solution.bound is not None
+                bound = witness.bound._replace(kkt=solution.bound.kkt)
+                proof = against(model, form, solution, bound, run)
+            if proof:
+                break
+            due, before = count + 1 + count // 5, solution
     except OutOfTime:
         raise OutOfTime(solution) from None
     return solution
+
+
+def _has_settled(form: Form, before: Solution, now: Solution, tol: float) -> bool:
+    """Tell whether the point has stopped gaining, so that only its bound is likely to be short."""
+    old, new = before.certificate, now.certificate
+    penalty = now.lam * new.r
+    size = {"lam": new.loss + penalty, "r": new.loss, "delta": penalty}[form.kind]
+    gain = old.loss - new.loss + now.lam * (old.r - new.r)
+    near = new.kkt <= KKT_FACTOR * tol and new.infeasibility <= tol
+    return near and abs(gain) <= _SETTLED * tol * abs(size)
