@@ -29,8 +29,8 @@ def require_faces(model: Model) -> None:
         if not (atom.provides("face") if penalized else isinstance(atom, Bounds)):
             raise InputError(
                 "This needs the face on which the fit lies, which is not known for "
-                f"{repr(atom) if penalized else 'a constraint that is not linear'}. Use built-in "
-                "penalties and linear constraints, or choose the strength with cross_validate()."
+                f"{repr(atom) if penalized else 'a constraint that is not linear'}. Choose the "
+                "strength with cross_validate()."
             )
 
 

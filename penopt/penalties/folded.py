@@ -82,7 +82,8 @@ class FoldedConcave(Penalty):
     def __repr__(self) -> str:
         weights = "" if self.weights is None else f", weights={show(self.weights)}"
         own = f"{type(self).__name__}({show(self.gamma)}{weights})"
-        return f"({own} + {L1L2(0.0, self.l2)!r})" if np.any(self.l2) else own
+        ridge = f"Ridge(weights={show(self.l2)})" if np.ndim(self.l2) else f"{self.l2:g} * Ridge()"
+        return f"({own} + {ridge})" if np.any(self.l2) else own
 
 
 @PENALTIES.add("mcp", "mcp", gamma="where scad (default 3.7) and mcp turn flat, in units of lam")

@@ -36,3 +36,6 @@ class Nuclear(Penalty):
 
     def _singular_values(self, beta: Array) -> Array:
         return np.linalg.svd(beta.reshape(self.rows, -1), compute_uv=False)
+
+    def __repr__(self) -> str:
+        return "NuclearNorm()"
