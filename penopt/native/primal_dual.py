@@ -20,7 +20,7 @@ from penopt.native.term_rows import TermRows
 _CHECKS = (1e-7, 1e-10, 1e-13)  # relative gaps at which an iterate is offered
 # Of each step; a wide system is unstable without it. For the multipliers it falls with the gap.
 _LEAST_DAMPING, _MOST_DAMPING, _DAMPING_PER_GAP = 1e-14, 1e-8, 1e-4
-_TO_BOUNDARY, _STEP_LIMIT = 0.99, 70
+_TO_BOUNDARY, _BROKEN, _STEP_LIMIT = 0.99, 0.05, 70
 _LARGEST_RISE = 10.0  # of λ in one step
 
 
@@ -73,7 +73,7 @@ class PrimalDual:
     def follow(self, x: Array, lam: float, run: Run) -> Iterator[tuple[Array, list[Array], float]]:
         """Yield x, the blocks' multipliers and λ, ever closer to the solution."""
         self._start(x, lam)
-        checks, stalls = list(_CHECKS), 0
+        checks, stalls, floor = list(_CHECKS), 0, _LEAST_DAMPING
         for _ in range(_STEP_LIMIT if self._degree else 0):
             run.check_time()
             self._linearize(rough=self._mu > 1e-9 * self._scale)
@@ -84,11 +84,14 @@ class PrimalDual:
                 yield self._x, self._rows.by_block(self._strengths * self._u), self._lam
                 if stalls > 1 or not (checks := [check for check in checks if check < gap]):
                     return
-            self._factor(min(max(_DAMPING_PER_GAP * gap, _LEAST_DAMPING), _MOST_DAMPING))
+            self._factor(damping := min(max(_DAMPING_PER_GAP * gap, floor), _MOST_DAMPING))
             guess = self._direction(0.0, None)
             step = self._direction(max((1 - guess.length) ** 3, 1e-4) * self._mu, guess)
             if step.length < 0.2:  # the second-order term misleads far from the path
                 step = self._direction(0.5 * self._mu, None)
+            if step.length < _BROKEN and damping < _MOST_DAMPING:  # the system has lost its digits
+                floor = 30 * damping
+                continue
             stalls = stalls + 1 if step.length < (0.2 if gap < _CHECKS[1] else 1e-3) else 0
             self._advance(step)
 

@@ -17,6 +17,7 @@ from penopt.base.arrays import (
     soft_threshold,
     times,
 )
+from penopt.base.errors import NotConvergedError
 from penopt.base.face import Jacobian
 from penopt.base.run import Run
 from penopt.expressions.programs import InexactConicSolve
@@ -161,6 +162,8 @@ class Splitting:
                     best = min(best or state, state, key=lambda each: each.error)
                 if state.error <= goal:
                     break
+            if best is None and limit is not None:  # a search by whole solves is then quicker
+                raise NotConvergedError("its central path missed the limit")
         return best
 
     def _minimize(

@@ -223,3 +223,23 @@ def test_a_budget_whose_working_set_outgrows_the_gram_matrix():
     truth = problem.solve(lam=0.02 * problem.lam_max)
     fit = problem.solve(r=truth.r, time_limit=20)
     assert fit.coef == pytest.approx(truth.coef, abs=1e-9) and fit.lam == pytest.approx(truth.lam)
+
+
+def test_wide_sparse_ridge_logistic_is_stationary():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((400, 3000), density=0.01, rng=rng, format="csr")
+    y = 1.0 * (X @ rng.normal(size=3000) > rng.logistic(size=400))
+    fit = po.Problem(X, y, po.Ridge(), po.Logistic()).solve(lam=1e-4)
+    residual = (y - expit(X @ fit.coef + fit.intercept)) / len(y)
+    assert fit.solver == "newton"
+    assert residual @ X == pytest.approx(1e-4 * fit.coef, abs=1e-14)
+
+
+@pytest.mark.parametrize("seed", [0, 6])
+def test_isotropic_variation_on_wide_data_meets_a_delta_near_the_null_fit(seed):
+    rng, shape = np.random.default_rng(seed), (5, 160)
+    X, truth = rng.normal(size=(100, 800)), np.repeat([0.0, 1.0, 0.0, -1.0], [90, 10, 690, 10])
+    X = X + np.roll(X, 1, axis=1) + np.roll(X, 2, axis=1)
+    problem = po.Problem(X, X @ truth + 3 * rng.normal(size=100), po.TotalVariation(shape))
+    fit = problem.solve(lam=8.0)
+    assert problem.solve(delta=fit.loss).r == pytest.approx(fit.r, rel=1e-8)

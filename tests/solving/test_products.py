@@ -198,3 +198,14 @@ def test_the_latest_image_survives_a_time_limit():
     with pytest.raises(po.NotConvergedError, match="time_limit") as caught:
         problem.solve(lam=LAM, tol=1e-13, time_limit=1)
     assert np.linalg.norm(A @ caught.value.fit.coef - B) < np.linalg.norm(B) / 5
+
+
+@pytest.mark.parametrize("name", ["isotropic", "anisotropic"])
+def test_the_bound_of_a_rough_image_lies_below_the_optimum(name):
+    penalty, plain = PENALTIES[name]
+    x, lam = cp.Variable(N), 10 * LAM
+    model = cp.Problem(cp.Minimize(cp.sum_squares(A @ x - B) / 2 + N * lam * plain(x)))
+    optimum = model.solve("CLARABEL") / N
+    for tol in (1e-2, 1e-3, 1e-4):
+        fit = po.Problem(X, B, penalty, intercept=False).solve(lam=lam, tol=tol)
+        assert fit.lower_bound <= optimum <= fit.objective
