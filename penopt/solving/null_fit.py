@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _FAR, _ENDLESS = 1e100, 1e250  # beyond any coefficient, and any step that could reach it
 _FLAT_BOTTOM = 1e-4  # of a coefficient's typical size
+_NO_LEAST = "The least penalty that the constraints allow was not found. Give lam or r explicitly."
 _LARGEST_FACE = 3e8  # the cost up to which the set of least Ω is found as a face of the program
 
 
@@ -256,10 +257,12 @@ def _on_flat_set(solver: "Solver", least: Least) -> Solution:
     model, anchor, solution, excess = solver.model, least.anchor, None, math.inf
     assert anchor is not None
     for lam in 1.5 * strong_lam(model) * 4.0 ** np.arange(10):
+        if excess < -least.rounding:
+            raise NotConvergedError(_NO_LEAST)
         with contextlib.suppress(NotConvergedError):
             solution = solver.penalized(lam, solution)
             before, excess = excess, solution.certificate.r - least.value
-            if excess <= least.rounding and before > 1e3 * least.rounding:
+            if abs(excess) <= least.rounding and before > 1e3 * least.rounding:
                 assert solution.bound is not None
                 value = solution.bound.value - lam * least.value
                 bound = solution.bound._replace(lam=0.0, value=value)
@@ -295,24 +298,24 @@ def _settle(solver: "Solver", point: Array) -> Array:
     from scipy import sparse
 
     model = solver.model
-    size = float(np.abs(typical_coef(model)).max())
+    size, height = float(np.abs(typical_coef(model)).max()), typical_penalty(model)
     identity = sparse.eye_array(model.p, format="csc")
     design = Design(identity if model.p > 150 else identity.toarray(), 1 / model.p)
-    lam, change = size**2 / typical_penalty(model), math.inf
+    if model.penalty.plain:  # the typical Ω is that of the cheapest columns, and can be far less
+        height = max(height, float(model.penalty.value(size * np.cos(np.arange(model.p)))))
+    lam, change = size**2 / height, math.inf
     for count in range(60):
         near = Model(design, point, Squared(), model.penalty, model.constraints, False)
         near.scales = near.scales._replace(loss=size**2 / 2, gradient=size, response=size)
         solver.run.distrusts_prox = True
-        form = Form("lam", lam * 10.0 ** min(count, 7 if model.penalty.built_in else 3))
+        form = Form("lam", lam * 10.0 ** min(count, 3))
         moved = routes.finish(near, form, Solution(point), solver.run).coef
         before, change = change, np.abs(moved - point).max() / (size + np.abs(point).max())
         if count and (change <= 1e-13 or before <= 2 * change <= 1e-9):  # rounding has taken over
             return moved
         point = moved
     if model.penalty.plain:
-        raise NotConvergedError(
-            "The least penalty that the constraints allow was not found. Give lam or r explicitly."
-        )
+        raise NotConvergedError(_NO_LEAST)
     raise UnboundedError(
         "The penalty attains no least value, so lam_max does not exist. Give lam or r explicitly."
     )

@@ -49,3 +49,18 @@ def test_the_lam_max_of_several_trends_is_the_largest_of_their_own():
     responses = np.c_[Y, 3 * Y[::-1]]
     each = [po.Problem(X, y, po.TrendFilter(2)).lam_max for y in responses.T]
     assert po.Problem(X, responses, po.TrendFilter(2)).lam_max == pytest.approx(max(each), rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_least_penalty_is_found_where_timestamps_are_held_from_zero(seed):
+    rng = np.random.default_rng(seed)
+    start = 1.7e9 + 3e7 * rng.random(80)
+    columns = np.c_[start, start + 3600 * rng.random(80), rng.normal(size=80)]
+    scales, D = columns.std(axis=0), [[1, -1, 1], [0, 0, -1]]
+    problem = po.Problem(
+        columns, 2 * rng.normal(size=80), po.GeneralizedLasso(D), intercept=False,
+        standardize=True, constraints=po.Bounds(0.07 / scales, 2 / scales),
+    )  # fmt: skip
+    # The second row of D costs at least 0.07, and the first nothing at (0.07, 0.14, 0.07).
+    assert problem.solve(lam=1.001 * problem.lam_max).r == pytest.approx(0.07, rel=1e-9)
+    assert problem.solve(lam=0.99 * problem.lam_max).r > 0.0701
