@@ -14,12 +14,12 @@ import report
 
 # Each job's title, its rows, and the ratios aimed at: geometric mean and worst row.
 JOBS = {
-    "single": ("Lasso and elastic net, one λ", native_jobs.single, 3, 1),
-    "path": ("Lasso path, 100 values", native_jobs.path, 2, 1),
+    "single": ("Lasso and elastic net, one λ", native_jobs.single, 4, 1.5),
+    "path": ("Lasso path, 100 values", native_jobs.path, 3, 1),
     "constrained": ("Constrained lasso, native", native_jobs.constrained, 10, 3),
     "ridge": ("Ridge path and cross-validation", native_jobs.ridge, 2, 1),
     "cv": ("Lasso cross-validation", native_jobs.validation, 3, 1),
-    "group": ("Group lasso", native_jobs.group, 2, 1),
+    "group": ("Group lasso", native_jobs.group, 3, 1),
     "logistic": ("L1 logistic", native_jobs.logistic, 2, 1),
     "slope": ("SLOPE", native_jobs.slope, 2, 1),
     "cvxpy": ("Through CVXPY, a million entries", conic_jobs.large, 30, 8),

@@ -54,8 +54,8 @@ def test_the_lam_max_of_several_trends_is_the_largest_of_their_own():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_least_penalty_is_found_where_timestamps_are_held_from_zero(seed):
     rng = np.random.default_rng(seed)
-    start = 1.7e9 + 3e7 * rng.random(80)
-    columns = np.c_[start, start + 3600 * rng.random(80), rng.normal(size=80)]
+    start = 1.7e12 + 3e7 * rng.random(80)
+    columns = np.c_[start, start + 1e3 * rng.random(80), rng.normal(size=80)]
     scales, D = columns.std(axis=0), [[1, -1, 1], [0, 0, -1]]
     problem = po.Problem(
         columns, 2 * rng.normal(size=80), po.GeneralizedLasso(D), intercept=False,
