@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 _RESIDUE = 1e-9  # of Ω's typical size; a solver may leave this much where the exact Ω is least
+_ROWS_MET = 1e-12  # relative
 _UNFELT = 1e-9  # of the typical λ
 _PAST_LAM_MAX = 1 + 1e-6  # clear of the error of lam_max itself
 
@@ -106,7 +107,11 @@ def tight_solution(solver: "Solver", form: Form) -> Solution | None:
         least = least_penalty(solver)
         if form.kind == "r" and form.value > least.value + least.rounding:
             return None
-        if form.kind == "r" and form.value < least.value - least.rounding * bool(least.value):
+        # A certified fit meets linear constraints to a few hundred roundings, and so does its r.
+        blur = _ROWS_MET * abs(least.value) * solver.model.constrains_combinations
+        if form.kind == "r" and form.value < least.value - blur - least.rounding * bool(
+            least.value
+        ):
             raise (ImpossibleLimit if form.value < 0 else InfeasibleError)(
                 f"r = {form.value:.10g} is out of reach: the least feasible r is "
                 f"{least.value:.10g}. Raise r to at least that"

@@ -64,3 +64,11 @@ def test_the_least_penalty_is_found_where_timestamps_are_held_from_zero(seed):
     # The second row of D costs at least 0.07, and the first nothing at (0.07, 0.14, 0.07).
     assert problem.solve(lam=1.001 * problem.lam_max).r == pytest.approx(0.07, rel=1e-9)
     assert problem.solve(lam=0.99 * problem.lam_max).r > 0.0701
+
+
+def test_an_r_at_the_least_penalty_of_a_simplex_is_met_and_one_below_it_is_not():
+    simplex = [po.Bounds(0), po.LinearConstraint(np.ones(X.shape[1]), 1, 1)]
+    problem = po.Problem(X, Y, constraints=simplex)
+    assert problem.solve(r=1 - 3e-13).r == pytest.approx(1, abs=1e-13)
+    with pytest.raises(po.InfeasibleError, match="least feasible r is 1"):
+        problem.solve(r=1 - 1e-11)
