@@ -25,6 +25,7 @@ _RELAXATION, _QUADRATIC_RELAXATION = 1.4, 1.9  # the limits are 1.5 and 2
 _FIRST_WEIGHT, _MOST_CHANGE = 0.3, 2.0
 _BALANCE = 4.0  # the dual residual that is aimed at, over the primal one
 _EPOCH = 0.15  # the looks between two restarts, as a share of those so far
+_MOST_STRETCH = 1e-3
 _GAIN = 0.3  # the power of the imbalance by which ρ moves
 _CALMING, _CALM_SHARE = (0.1, 0.03, 0.01), 0.05  # of ρ, each for this share of the steps so far
 
@@ -68,7 +69,7 @@ class HybridGradient:
                     total += self._relax(state)
                 ratios.append(self._imbalance(state, stepped := self._step(state)))
                 self._raise_stiffness(stepped)
-                yield self._solution(stepped)
+                yield self._at_limit(self._solution(stepped))
             # Polyhedral terms make the iterates spiral, and then their mean is nearer the end.
             state, looks = min(state, total / (length * _LOOK), key=self._residual), looks + length
             self._rebalance(state, np.exp(np.mean(np.log(ratios))))
@@ -85,6 +86,19 @@ class HybridGradient:
             for _ in range(int(_CALM_SHARE * _LOOK * looks)):
                 other._relax(state)
         return other._solution(other._step(state))
+
+    def _at_limit(self, solution: Solution) -> Solution:
+        """Stretch an image about its mean until it meets r or δ, which the steps do only slowly."""
+        model, (kind, limit), coef = self._model, self._form, solution.coef
+        if kind == "lam" or self._grid is None or not (size := model.penalty.value(coef)):
+            return solution
+        wanted = (
+            limit if kind == "r" else size + (model.evaluate(solution).loss - limit) / solution.lam
+        )
+        if not abs(wanted / size - 1) < _MOST_STRETCH or (model.constraints and wanted > size):
+            return solution
+        stretched = coef.mean() + (coef - coef.mean()) * (wanted / size)
+        return solution.changed(coef=stretched)
 
     def _relax(self, state: Array) -> Array:
         """Take one step, in place."""
