@@ -6,7 +6,7 @@ import numpy as np
 
 from penopt.base.arrays import Array
 from penopt.model.model import Model, once_per_model
-from penopt.model.records import Form
+from penopt.model.records import Form, Solution
 
 NEGLIGIBLE_LAM = 1e-11  # of the typical one; near it the loss stops falling, to rounding
 _FIRST_SHARE = 0.15
@@ -51,6 +51,13 @@ def strong_lam(model: Model) -> float:
             coef = _sized(model, model.steps * descent * (urgency >= least))
             levels.append(float(descent @ coef) / (float(penalty.value(coef)) or math.inf))
     return max(level for level in levels if level < math.inf)
+
+
+def starting_lam(model: Model, form: Form, start: Solution) -> float:
+    """Return the form's own λ; under a limit, that of the start if it has a usable one."""
+    if form.kind == "lam":
+        return form.value
+    return start.lam if 0 < start.lam < np.inf else first_lam(model, form)
 
 
 def first_lam(model: Model, form: Form) -> float:

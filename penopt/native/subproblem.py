@@ -39,9 +39,8 @@ class Subproblem:
         penalty, quadratic, form = self.model.penalty, self.quadratic, Form("lam", lam)
         weights = penalty.l1_l2() if lam > 0 else (0.0, 0.0)
         self.exact = not enough
-        is_ridge = weights is not None and not np.any(weights[0]) and np.all(weights[1])
-        if is_ridge and len(x) > _LARGEST_FACTORED_RIDGE and quadratic.gram is None:
-            assert weights is not None
+        large = len(x) > _LARGEST_FACTORED_RIDGE and quadratic.gram is None
+        if large and weights is not None and not np.any(weights[0]) and np.all(weights[1]):
             x = self._by_conjugate_gradients(lam * weights[1], x, enough)
             if enough:
                 return x

@@ -109,9 +109,8 @@ def tight_solution(solver: "Solver", form: Form) -> Solution | None:
             return None
         # A certified fit meets linear constraints to a few hundred roundings, and so does its r.
         blur = _ROWS_MET * abs(least.value) * solver.model.constrains_combinations
-        if form.kind == "r" and form.value < least.value - blur - least.rounding * bool(
-            least.value
-        ):
+        lowest = least.value - blur - least.rounding * bool(least.value)
+        if form.kind == "r" and form.value < lowest:
             raise (ImpossibleLimit if form.value < 0 else InfeasibleError)(
                 f"r = {form.value:.10g} is out of reach: the least feasible r is "
                 f"{least.value:.10g}. Raise r to at least that"

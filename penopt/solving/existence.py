@@ -58,8 +58,6 @@ def _is_plainly_feasible(model: Model) -> bool:
 @once_per_model
 def admits_null_space(model: Model) -> bool:
     """Tell whether linear constraints allow some point that a plain penalty ignores."""
-    from scipy.optimize import LinearConstraint, milp
-
     if not (model.penalty.plain and all(piece.atom.built_in for piece in model.pieces)):
         return False
     try:
@@ -68,6 +66,8 @@ def admits_null_space(model: Model) -> bool:
         return False
     if not 0 < basis.shape[1] <= _FEW_ROWS:
         return False
+    from scipy.optimize import LinearConstraint, milp
+
     rules = [
         LinearConstraint(basis if A is None else A @ basis, atom.lower, atom.upper)
         for atom, A in model.constraints

@@ -1,7 +1,6 @@
 """Follow a first-order method until the certificate accepts an iterate."""
 
 import itertools
-import math
 
 from penopt.base.progress import with_progress
 from penopt.base.run import OutOfTime, Run
@@ -9,7 +8,7 @@ from penopt.base.tolerances import KKT_FACTOR
 from penopt.certify.judge import against, certify
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
-from penopt.model.typical import first_lam
+from penopt.model.typical import starting_lam
 from penopt.native.hybrid_gradient import HybridGradient
 from penopt.penalties.total_variation import grid_of
 
@@ -30,8 +29,7 @@ def is_quickest(model: Model) -> bool:
 
 def solve(model: Model, form: Form, start: Solution, run: Run) -> Solution:
     """Certificates cost several steps, so they are asked for ever less often."""
-    lam = form.value if form.kind == "lam" else start.lam
-    lam = lam if 0 < lam < math.inf else first_lam(model, form)
+    lam = starting_lam(model, form, start)
     method, due, before = HybridGradient(model, form, lam, run), 0, None
     solution, looks = start, itertools.islice(method.solutions(start), _MOST_LOOKS)
     try:

@@ -13,7 +13,7 @@ from penopt.certify import refinement, scaling
 from penopt.conic import scaled
 from penopt.model.model import Model
 from penopt.model.records import Form, Solution
-from penopt.model.typical import first_lam, typical_lam
+from penopt.model.typical import starting_lam, typical_lam
 from penopt.native import bounded, fista, hinges, interior, krylov, newton, ridge
 from penopt.native.splitting import Splitting
 from penopt.penalties.base import Penalty
@@ -79,10 +79,8 @@ def _lam_of(model: Model, form: Form, start: Solution) -> float:
 
 
 def _by_splitting(model: Model, form: Form, start: Solution, run: Run) -> Solution:
-    if form.kind == "lam":
-        return Splitting(model, form.value, run).solve(start, 0.0, True)
-    lam = start.lam if 0 < start.lam < math.inf else first_lam(model, form)
-    return Splitting(model, lam, run, form).solve(start, 0.0, True)
+    limit = None if form.kind == "lam" else form
+    return Splitting(model, starting_lam(model, form, start), run, limit).solve(start, 0.0, True)
 
 
 def _by_fista(model: Model, form: Form, start: Solution, run: Run) -> Solution:
